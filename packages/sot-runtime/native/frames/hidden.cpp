@@ -1,0 +1,47 @@
+#include "hidden.h"
+
+namespace sot {
+namespace {
+
+PyObject *hidden_key;
+
+bool is_hidden(PyObject *globals) { return PyDict_GetItem(globals, hidden_key) != nullptr; }
+
+} // namespace
+
+bool init_hidden() { return (hidden_key = PyUnicode_InternFromString("__sot_hidden__")); }
+
+VisibleStack::VisibleStack() {
+  interpreter::Frame *top = interpreter::top_frame(), *visible = top;
+  while (visible && is_hidden(interpreter::globals_of(visible)))
+    visible = interpreter::caller_of(visible);
+  if (visible != top) {
+    hidden_top_ = top;
+    interpreter::set_top_frame(visible);
+  }
+}
+
+void strip_hidden_traceback() {
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  auto *first = reinterpret_cast<PyTracebackObject *>(traceback);
+  // Freeing a frame can run finalizers, so that waits until the list is whole again.
+  std::vector<Ref> removed;
+  for (PyTracebackObject **link = &first; *link;) {
+    PyTracebackObject *entry = *link;
+    if (is_hidden(Ref::steal(PyFrame_GetGlobals(entry->tb_frame)).get())) {
+      Py_XINCREF(entry->tb_next);
+      *link = entry->tb_next;
+      removed.push_back(Ref::steal(reinterpret_cast<PyObject *>(entry)));
+    } else {
+      link = &entry->tb_next;
+    }
+  }
+  traceback = reinterpret_cast<PyObject *>(first);
+  if (!removed.empty() && value && PyExceptionInstance_Check(value))
+    PyException_SetTraceback(value, traceback ? traceback : Py_None);
+  removed.clear();
+  PyErr_Restore(type, value, traceback);
+}
+
+} // namespace sot

@@ -1,0 +1,87 @@
+// All that depends on the CPython version. Each supported version implements this header in one
+// file, and unsupported.cpp stands in on the others. Offsets count bytes, as in `dis`.
+#pragma once
+
+#include <vector>
+
+#include "support.h"
+
+#if PY_VERSION_HEX >= 0x030B0000 && PY_VERSION_HEX < 0x030C0000
+#define SOT_CPYTHON_311 1
+#define SOT_SUPPORTED 1
+#else
+#define SOT_SUPPORTED 0
+#endif
+
+struct _PyInterpreterFrame;
+
+namespace sot::interpreter {
+
+using Frame = _PyInterpreterFrame;
+constexpr bool supported = SOT_SUPPORTED;
+
+// ---- Code
+
+constexpr int code_unit = 2; // bytes
+
+enum class SlotKind { local, cell, free };
+
+int count_local_slots(PyCodeObject *code);
+SlotKind slot_kind(PyCodeObject *code, int index);
+PyObject *slot_name(PyCodeObject *code, int index); // borrowed
+int body_offset(PyCodeObject *code);                // past the prologue that makes the cells
+
+// What the unit of bytecode at one offset does to control and to the stack.
+struct Instruction {
+  bool exists = false;    // false in an inline cache
+  bool is_prefix = false; // leaves state for the next instruction, and the stack as it was
+  bool falls_through = true;
+  int effect = 0;
+  int target = -1;
+  int jump_effect = 0;
+  int null_from_top = 0; // afterwards this stack entry may be empty; 1 is the top
+  bool is_call = false;  // takes the entry that may be empty, and leaves its result there
+};
+
+bool decode(PyCodeObject *code, std::vector<Instruction> &instructions);
+
+// One pointer of ours on each code object, given to `destroy` with it.
+bool reserve_attachment(freefunc destroy);
+void *attachment(PyCodeObject *code);
+bool attach(PyCodeObject *code, void *data);
+
+// ---- The thread's stack of frames
+
+bool is_tracing();
+Frame *top_frame();
+void set_top_frame(Frame *frame);
+Frame *caller_of(Frame *frame);
+PyObject *globals_of(Frame *frame); // borrowed
+
+// ---- Frames that CPython makes and frees
+
+using FrameBody = PyObject *(*)(Frame *frame, void *context);
+
+// Calls a Python function, with `body` in place of its bytecode. `body` gets an unlinked frame
+// whose parameters are bound, and gives the call's result.
+PyObject *intercept(PyObject *function, PyObject *const *args, size_t nargsf, PyObject *kwnames,
+                    FrameBody body, void *context);
+
+Ref exchange_local(Frame *frame, int index, Ref value);
+void push(Frame *frame, Ref value);
+void link(Frame *frame, int offset); // makes it the top frame, inside that instruction
+PyObject *run_from(Frame *frame, int offset);
+PyObject *throw_at(Frame *frame, int offset); // throws the pending exception
+
+// ---- Frame objects that never run, and only show a position
+
+Ref new_marker(PyCodeObject *code, PyObject *globals, int offset);
+void link_marker(PyObject *marker);
+bool unlink_marker(PyObject *marker); // true if nobody kept or changed it
+
+// ---- Signals and threads
+
+const void *attention_flag(); // an int32
+bool attend();                // does what the flag asks for; false if that raised
+
+} // namespace sot::interpreter

@@ -1,0 +1,8 @@
+// JitFunction is what `jit` returns. A warm call goes from it to native code with no Python.
+#pragma once
+
+#include "support.h"
+
+namespace sot {
+bool add_jit_function_type(PyObject *module);
+}

@@ -1,0 +1,1 @@
+../../sot-guards/include/sot_guards_api.h

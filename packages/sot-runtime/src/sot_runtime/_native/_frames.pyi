@@ -1,0 +1,92 @@
+import enum
+from collections.abc import Callable, Sequence
+from types import CodeType, MethodType
+from typing import Any, Final, Protocol, Self, TypeAlias, final, overload
+
+from sot_guards import GuardTree
+from sot_runtime._native._machine import Exit
+
+class Sentinel(enum.Enum):
+    NULL = 1
+    RUN_PLAIN = 2
+    MISS = 3
+
+NULL: Final = Sentinel.NULL
+RUN_PLAIN: Final = Sentinel.RUN_PLAIN
+MISS: Final = Sentinel.MISS
+
+SUPPORTED: Final[bool]
+POLL_ADDRESS: Final[int]
+SYMBOLS: Final[dict[str, int]]
+
+# code, globals, slots (the locals, then the stack), offset, next_offset, discard
+_Frame: TypeAlias = tuple[CodeType, dict[str, Any], list[Any], int, int, bool]
+
+def resume(frames: Sequence[_Frame], error: BaseException | None = None) -> Any:
+    """Finish `frames` (outermost first) in CPython, and empty their slot lists.
+
+    The innermost starts at its offset, or has `error` thrown there. Each caller then gets its
+    callee's result pushed (unless `discard`) and starts at `next_offset`, or has the exception
+    thrown at its offset. A malformed frame is a ValueError, and then nothing has run or changed.
+    """
+
+def call_under(
+    frames: Sequence[_Frame],
+    callee: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    /,
+) -> Any:
+    """Make one call with `frames` as its callers. Their slots and tracebacks are left alone."""
+
+@final
+class Site:
+    """A position in the user's code, from which calls can seem to come."""
+
+    def __new__(cls, code: CodeType, globals: dict[str, Any], offset: int) -> Self: ...
+    @property
+    def code(self) -> CodeType: ...
+    @property
+    def globals(self) -> dict[str, Any]: ...
+    @property
+    def offset(self) -> int: ...
+    def call(self, callee: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any: ...
+
+@final
+class Cache:
+    """The programs that the chains of a guard tree select."""
+
+    closed: bool
+    def __new__(cls, tree: GuardTree) -> Self: ...
+    @property
+    def tree(self) -> GuardTree: ...
+    def add(self, program: Callable[..., Any] | None, n_inputs: int) -> None:
+        """Give the next chain its program. Call this before adding the chain to the tree."""
+
+    def run(self, slots: list[Any], /) -> Any:
+        """Give MISS, RUN_PLAIN, or the result of the program; only the last empties `slots`."""
+
+class _Driver(Protocol):
+    def miss(self, slots: list[Any], /) -> Any: ...
+    def leave(self, exit: Exit, /) -> Any: ...
+
+@final
+class JitFunction:
+    """Stands in for a function, whose name, docstring and signature it takes."""
+
+    __name__: str
+    __qualname__: str
+    __wrapped__: Callable[..., Any]
+    _calls: int
+    _fallbacks: int
+    _plain: bool
+    def __new__(cls, function: Callable[..., Any], cache: Cache, driver: _Driver) -> Self: ...
+    @property
+    def _function(self) -> Callable[..., Any]: ...
+    @property
+    def _driver(self) -> Any: ...
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    @overload
+    def __get__(self, instance: None, owner: type | None = None, /) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None, /) -> MethodType: ...
