@@ -1,0 +1,142 @@
+"""LLVM IR as text, and its compilation to machine code for this process."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import itertools
+import re
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import llvmlite.binding as llvm
+
+
+class FunctionText:
+    """The body of one function. Labels carry no `%`, and the first block is `entry`."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.declarations: set[str] = set()
+        self.current_label = "entry"
+        self._numbers = itertools.count()
+
+    def value(self, instruction: str) -> str:
+        """Append an instruction and return the name of its result."""
+        name = self.new_name()
+        self.lines.append(f"  {name} = {instruction}")
+        return name
+
+    def line(self, text: str) -> None:
+        self.lines.append(f"  {text}")
+
+    def declare(self, text: str) -> None:
+        """Note a whole `declare ...` line that the module needs."""
+        self.declarations.add(text)
+
+    def new_name(self) -> str:
+        """A name for a value that is used before it is defined, as by a phi."""
+        return f"%v{next(self._numbers)}"
+
+    def new_label(self) -> str:
+        return f"L{next(self._numbers)}"
+
+    def start_block(self, label: str) -> None:
+        self.lines.append(f"{label}:")
+        self.current_label = label
+
+    def render(self, header: str) -> str:
+        """The whole function, given its `define ...` line without the brace."""
+        labelled = bool(self.lines) and not self.lines[0].startswith(" ")
+        return "\n".join([f"{header} {{", *([] if labelled else ["entry:"]), *self.lines, "}\n"])
+
+
+@dataclass(frozen=True, eq=False)
+class Module:
+    """Loaded machine code, which is unloaded with this object."""
+
+    addresses: dict[str, int]
+    _library: object
+
+
+@functools.cache
+def _host_features() -> Any:
+    return llvm.get_host_cpu_features()
+
+
+def vector_bits() -> int:
+    """The width of the host's widest vectors."""
+    features = _host_features()
+    return 512 if features.get("avx512f") else 256 if features.get("avx") else 128
+
+
+class _Compiler:
+    def __init__(self) -> None:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        self._machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+            cpu=llvm.get_host_cpu_name(),
+            features=_host_features().flatten(),
+            opt=2,
+            reloc="pic",
+            codemodel="small",
+        )
+        self._jit = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+        self._library_numbers = itertools.count()
+
+    def emit(self, text: str, optimize: bool) -> bytes:
+        # A context of its own, because a context never frees its types and constants.
+        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+            module.triple = self._machine.triple
+            module.data_layout = str(self._machine.target_data)
+            module.verify()  # LLVM aborts the process on invalid IR
+            if optimize:
+                self._simplify(module)
+            return bytes(self._machine.emit_object(module))
+
+    def _simplify(self, module: Any) -> None:
+        # llvmlite offers loop-invariant code motion only inside LLVM's stock pipelines. This is
+        # the shortest of them, and it has no vectoriser.
+        options = llvm.create_pipeline_tuning_options(speed_level=1)
+        options.loop_unrolling = False
+        for function in module.functions:
+            if not function.is_declaration:
+                with (
+                    llvm.create_pass_builder(self._machine, options) as builder,
+                    builder.getFunctionPassManager() as passes,
+                ):
+                    passes.run(function, builder)
+
+    def load(self, code: bytes, imports: Mapping[str, int], names: Sequence[str]) -> Module:
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in imports.items():
+            builder.import_symbol(name, address)
+        for name in names:
+            builder.export_symbol(name)
+        library = builder.link(self._jit, f"sot{next(self._library_numbers)}")
+        return Module({name: library[name] for name in names}, library)
+
+
+_compiler = functools.cache(_Compiler)
+_lock = threading.RLock()
+
+
+def _runtime_symbols(text: str) -> dict[str, int]:
+    """The addresses of the native modules' functions that `text` names."""
+    wanted = set(re.findall(r"@(sot_\w+)", text))
+    found: dict[str, int] = {}
+    for part in ("_machine", "_frames"):
+        if wanted - found.keys():
+            symbols = importlib.import_module(f"sot_runtime._native.{part}").SYMBOLS
+            found.update((name, symbols[name]) for name in wanted & symbols.keys())
+    return found
+
+
+def compile_module(text: str, names: Sequence[str], *, optimize: bool) -> Module:
+    """Compile and load `text`. It may call `sot_*` functions, CPython's and the C library's."""
+    imports = _runtime_symbols(text)
+    with _lock:
+        compiler = _compiler()
+        return compiler.load(compiler.emit(text, optimize), imports, names)
