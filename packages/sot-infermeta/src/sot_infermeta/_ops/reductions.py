@@ -1,0 +1,78 @@
+"""Ops that sum over axes: `reduce` and `matmul`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from .._context import Out
+from .._layout import DataLayout
+from .._meta_tensor import MetaConfig, MetaTensor
+from .._op import Effect, OpCategory, declare
+from .operands import (
+    Array,
+    array_or_element,
+    common_place,
+    require_array,
+    require_same_dtype,
+)
+from .shapes import ONE, broadcast_shapes, differ, is_ordered, long_axes, show
+from .ufuncs import UFUNCS
+
+COMPUTES = Effect.READS | Effect.WARNS | Effect.ALLOCATES
+
+
+def _reduce_array(x: Array, name: str, axes: Sequence[int], keepdims: bool) -> Any:
+    if name not in UFUNCS:
+        raise ValueError(f"{name!r} is not the name of an elementwise ufunc")
+    return UFUNCS[name].reduce(x, tuple(axes), x.dtype.type, keepdims=keepdims)
+
+
+@declare("reduce", OpCategory.REDUCTION, COMPUTES)
+def reduce(
+    x: MetaTensor, ufunc: str, axes: list[int], keepdims: bool = False, *, out: Out[MetaTensor]
+) -> None:
+    require_array(x)
+    reduced = normalize_axis_tuple(axes, x.ndim)
+    # Reducing one element, or none, makes NumPy raise its own error for a missing loop, a missing
+    # identity or a ufunc that cannot be reordered.
+    sample = np.ones([int(size != 0) for size in x.shape], x.dtype)
+    result = _reduce_array(sample, ufunc, reduced, keepdims=True)
+    dtype = x.dtype if x.dtype.kind == "O" else result.dtype
+    shape = [
+        ONE if axis in reduced else size
+        for axis, size in enumerate(x.shape)
+        if keepdims or axis not in reduced
+    ]
+    layout = DataLayout.C if is_ordered(x) or long_axes(shape) <= 1 else DataLayout.ANY
+    out.set(array_or_element(dtype, shape, layout, x.place))
+
+
+@reduce.kernel()
+def _reduce(x: Array, ufunc: str, axes: list[int], keepdims: bool, out: Out[Any]) -> None:
+    out.set(_reduce_array(x, ufunc, axes, keepdims))
+
+
+@declare("matmul", OpCategory.OTHER, COMPUTES, ufunc=np.matmul)
+def matmul(a: MetaTensor, b: MetaTensor, config: MetaConfig, out: Out[MetaTensor]) -> None:
+    if not a.ndim or not b.ndim:
+        raise ValueError("matmul: an operand does not have enough dimensions")
+    require_array(a, "a")
+    require_array(b, "b")
+    require_same_dtype(a, b)
+    dtype = np.matmul.resolve_dtypes((a.dtype, b.dtype, None))[-1]
+    if differ(a.shape[-1], b.shape[-min(b.ndim, 2)], config):
+        raise ValueError(f"matmul: the inner sizes of {show(a.shape)} and {show(b.shape)} differ")
+    batch = broadcast_shapes([a.shape[:-2], b.shape[:-2]], config)
+    rows = a.shape[-2:-1]
+    columns = b.shape[-1:] if b.ndim > 1 else ()
+    # Only the batch axes follow the operands' order.
+    in_order = long_axes(batch) <= 1 or (is_ordered(a) and is_ordered(b))
+    layout = DataLayout.C if in_order else DataLayout.ANY
+    out.set(array_or_element(dtype, batch + rows + columns, layout, common_place([a, b])))
+
+
+@matmul.kernel()
+def _matmul(a: Array, b: Array, out: Out[Any]) -> None:
+    out.set(np.matmul(a, b))

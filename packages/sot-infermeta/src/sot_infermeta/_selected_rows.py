@@ -1,0 +1,63 @@
+"""A row-sparse tensor."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+class SelectedRows:
+    """A tensor of `height` rows, all zero except that `value[i]` is added to row `rows[i]`."""
+
+    __slots__ = ("_height", "_rows", "_value")
+
+    def __init__(self, rows: Iterable[SupportsIndex], value: ArrayLike, height: int) -> None:
+        self._rows = tuple(map(operator.index, rows))
+        self._value = np.asarray(value)
+        self._height = operator.index(height)
+        if self._height < 0:
+            raise ValueError(f"height must not be negative, got {height}")
+        if self._value.shape[:1] != (len(self._rows),):
+            raise ValueError(
+                f"{len(self._rows)} rows are named, but value has shape {self._value.shape}"
+            )
+        for row in self._rows:
+            if not 0 <= row < self._height:
+                raise IndexError(f"row {row} is out of bounds for height {height}")
+
+    @property
+    def rows(self) -> tuple[int, ...]:
+        return self._rows
+
+    @property
+    def value(self) -> NDArray[Any]:
+        return self._value
+
+    @property
+    def height(self) -> int:
+        return self._height
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._value.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the dense tensor."""
+        return (self._height, *self._value.shape[1:])
+
+    def to_dense(self) -> NDArray[Any]:
+        dense = np.zeros(self.shape, self.dtype)
+        np.add.at(dense, np.array(self._rows, np.intp), self._value)
+        return dense
+
+    def merged(self) -> "SelectedRows":
+        """The same tensor with its rows sorted and each named once."""
+        rows, positions = np.unique(np.array(self._rows, np.intp), return_inverse=True)
+        sums = SelectedRows(positions, self._value, len(rows)).to_dense()
+        return SelectedRows(rows, sums, self._height)
+
+    def __repr__(self) -> str:
+        return f"SelectedRows(rows={self._rows}, value={self._value!r}, height={self._height})"
