@@ -15,28 +15,28 @@
 enum { SOT_GUARDS_MISS = -1, SOT_GUARDS_ERROR = -2 };
 
 enum {
-    SOT_LAYOUT_C = 0,
-    SOT_LAYOUT_F = 1,
-    SOT_LAYOUT_ORDERED = 2,
-    SOT_LAYOUT_ANY = 3,
-    SOT_LAYOUT_UNUSABLE = 4
+  SOT_LAYOUT_C = 0,
+  SOT_LAYOUT_F = 1,
+  SOT_LAYOUT_ORDERED = 2,
+  SOT_LAYOUT_ANY = 3,
+  SOT_LAYOUT_UNUSABLE = 4
 };
 
 typedef struct SotGuardsApi {
-    int version;
+  int version;
 
-    // Looks up `tree`, a GuardTree, on a slot frame. The slots are borrowed and must stay alive
-    // during the call; a NULL slot is an unbound variable.
-    //
-    // Gives the index of the first chain that holds, SOT_GUARDS_MISS, or SOT_GUARDS_ERROR with an
-    // exception set. A hit writes the chain's outputs as new references, and their count to
-    // `*n_outputs`. `outputs` must have room for the longest list among the chains that the tree
-    // had when the call began: a chain added during the call is not tried. Re-entrant.
-    int (*lookup)(PyObject *tree, PyObject *const *slots, Py_ssize_t n_slots, PyObject **outputs,
-                  Py_ssize_t *n_outputs);
+  // Looks up `tree`, a GuardTree, on a slot frame. The slots are borrowed and must stay alive
+  // during the call; a NULL slot is an unbound variable.
+  //
+  // Gives the index of the first chain that holds, SOT_GUARDS_MISS, or SOT_GUARDS_ERROR with an
+  // exception set. A hit writes the chain's outputs as new references, and their count to
+  // `*n_outputs`. `outputs` must have room for the longest list among the chains that the tree
+  // had when the call began: a chain added during the call is not tried. Re-entrant.
+  int (*lookup)(PyObject *tree, PyObject *const *slots, Py_ssize_t n_slots, PyObject **outputs,
+                Py_ssize_t *n_outputs);
 
-    // Gives a SOT_LAYOUT_* value, SOT_LAYOUT_UNUSABLE for what is no ndarray. Never fails.
-    int (*array_layout)(PyObject *array);
+  // Gives a SOT_LAYOUT_* value, SOT_LAYOUT_UNUSABLE for what is no ndarray. Never fails.
+  int (*array_layout)(PyObject *array);
 } SotGuardsApi;
 
 #endif
