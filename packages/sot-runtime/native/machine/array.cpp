@@ -1,0 +1,152 @@
+#include "array.h"
+
+#include <cstdlib>
+
+#include "memory.h"
+
+namespace {
+
+constexpr int kCOrder[kMaxRank] = {0, 1, 2, 3, 4, 5, 6, 7};
+constexpr int kIdleHeaderLimit = 1024;
+
+Array *idle_headers = nullptr; // linked through `base`
+int idle_header_count = 0;
+
+Array *new_header(int64_t typenum, int64_t ndim, char *data, bool writeable) {
+  Array *array = idle_headers;
+  if (array) {
+    idle_headers = array->base;
+    --idle_header_count;
+  } else if (!(array = static_cast<Array *>(std::malloc(sizeof(Array))))) {
+    Py_FatalError("no memory for an array header"); // making a view has no way to fail
+  }
+  array->refcount = 1;
+  array->data = data;
+  array->writeable = writeable;
+  array->ndim = static_cast<int32_t>(ndim);
+  array->typenum = static_cast<int32_t>(typenum);
+  array->object = nullptr;
+  array->base = nullptr;
+  array->owns_data = false;
+  return array;
+}
+
+void release_header(Array *array) {
+  if (idle_header_count == kIdleHeaderLimit) {
+    std::free(array);
+    return;
+  }
+  array->base = idle_headers;
+  idle_headers = array;
+  ++idle_header_count;
+}
+
+Array *allocate(int64_t typenum, int ndim, const int64_t *shape, const int *order, bool zeroed) {
+  Array *array = new_header(typenum, ndim, nullptr, true);
+  int64_t bytes = native_itemsize(typenum);
+  bool empty = false, valid = true;
+  for (int position = ndim - 1; position >= 0; --position) {
+    const int axis = order[position];
+    array->shape[axis] = shape[axis];
+    array->strides[axis] = bytes;
+    if (shape[axis] == 0)
+      empty = true;
+    else if (shape[axis] < 0 || __builtin_mul_overflow(bytes, shape[axis], &bytes))
+      valid = false;
+  }
+  if (empty) { // NumPy gives a fresh empty array zero strides
+    bytes = 0;
+    for (int axis = 0; axis < ndim; ++axis)
+      array->strides[axis] = 0;
+  }
+  if (!valid || !(array->data = allocate_buffer(bytes, zeroed))) {
+    release_header(array);
+    return nullptr;
+  }
+  array->owns_data = true;
+  return array;
+}
+
+// An ndarray over the array's memory, which it does not own yet.
+PyArrayObject *describe(const Array *array) {
+  static_assert(sizeof(npy_intp) == sizeof(int64_t));
+  return reinterpret_cast<PyArrayObject *>(
+      PyArray_NewFromDescr(&PyArray_Type, PyArray_DescrFromType(array->typenum), array->ndim,
+                           reinterpret_cast<const npy_intp *>(array->shape),
+                           reinterpret_cast<const npy_intp *>(array->strides), array->data,
+                           array->writeable ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+}
+
+bool attach_memory(Array *array, PyArrayObject *ndarray) {
+  if (array->base) {
+    PyObject *base = sot_array_box(array->base);
+    return base && PyArray_SetBaseObject(ndarray, base) == 0;
+  }
+  PyObject *handler = buffer_handler();
+  if (!handler)
+    return false;
+  reinterpret_cast<PyArrayObject_fields *>(ndarray)->mem_handler = Py_NewRef(handler);
+  PyArray_ENABLEFLAGS(ndarray, NPY_ARRAY_OWNDATA);
+  array->owns_data = false;
+  return true;
+}
+
+} // namespace
+
+Array *new_array_in_order(int64_t typenum, int ndim, const int64_t *shape, const int *order) {
+  return allocate(typenum, ndim, shape, order, false);
+}
+
+Array *sot_array_new(int64_t typenum, int64_t ndim, const int64_t *shape, int64_t zeroed) {
+  return allocate(typenum, static_cast<int>(ndim), shape, kCOrder, zeroed);
+}
+
+Array *sot_array_view(Array *base, char *data, int64_t ndim, const int64_t *shape_then_strides) {
+  Array *view = new_header(base->typenum, ndim, data, base->writeable);
+  for (int axis = 0; axis < ndim; ++axis) {
+    view->shape[axis] = shape_then_strides[axis];
+    view->strides[axis] = shape_then_strides[ndim + axis];
+  }
+  view->base = base->base ? base->base : base;
+  ++view->base->refcount;
+  return view;
+}
+
+Array *sot_array_wrap(PyObject *object) {
+  // NumPy's private flag on the results of broadcast_arrays. Only NumPy can give that warning.
+  constexpr unsigned kWarnOnWrite = 1u << 31;
+  auto *ndarray = reinterpret_cast<PyArrayObject *>(object);
+  const bool writeable = PyArray_ISWRITEABLE(ndarray) && !(PyArray_FLAGS(ndarray) & kWarnOnWrite);
+  Array *array =
+      new_header(PyArray_TYPE(ndarray), PyArray_NDIM(ndarray), PyArray_BYTES(ndarray), writeable);
+  for (int axis = 0; axis < array->ndim; ++axis) {
+    array->shape[axis] = PyArray_DIM(ndarray, axis);
+    array->strides[axis] = PyArray_STRIDE(ndarray, axis);
+  }
+  array->object = Py_NewRef(object);
+  return array;
+}
+
+PyObject *sot_array_box(Array *array) {
+  if (!array->object) {
+    PyArrayObject *ndarray = describe(array);
+    if (!ndarray || !attach_memory(array, ndarray)) {
+      Py_XDECREF(ndarray);
+      return nullptr;
+    }
+    array->object = reinterpret_cast<PyObject *>(ndarray);
+  }
+  return Py_NewRef(array->object);
+}
+
+void sot_array_release(Array *array) {
+  if (!array || --array->refcount > 0)
+    return;
+  PyObject *object = array->object;
+  Array *base = array->base;
+  if (array->owns_data)
+    release_buffer(array->data);
+  release_header(array);
+  Py_XDECREF(object);
+  sot_array_release(base);
+}

@@ -1,0 +1,20 @@
+// Buffers that are kept for reuse, since fresh pages cost more than most kernels. The GIL guards
+// the pool.
+#pragma once
+
+#include <cstddef>
+
+#include "numpy_api.h"
+
+// The most that idle buffers may hold.
+constexpr size_t kPoolLimit = size_t{256} << 20;
+
+// Aligned to 64 bytes. Null if memory runs out.
+char *allocate_buffer(size_t bytes, bool zeroed = false);
+// Accepts null.
+void release_buffer(void *buffer);
+size_t pooled_bytes();
+
+// The capsule through which an ndarray frees or resizes one of these buffers. Borrowed; null with
+// an exception set on failure.
+PyObject *buffer_handler();

@@ -1,0 +1,100 @@
+#include "plan.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "float_flags.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace {
+
+using LoopAddress = std::pair<uintptr_t, uintptr_t>;
+
+Loop loop_at(LoopAddress address) {
+  return {reinterpret_cast<PyUFuncGenericFunction>(address.first),
+          reinterpret_cast<void *>(address.second)};
+}
+
+std::optional<LoopAddress> find_loop(nb::handle object, const std::vector<int> &typenums) {
+  if (!PyObject_TypeCheck(object.ptr(), &PyUFunc_Type))
+    throw nb::type_error("find_loop() needs a ufunc");
+  const auto *ufunc = reinterpret_cast<PyUFuncObject *>(object.ptr());
+  if (typenums.size() != static_cast<size_t>(ufunc->nargs) || !ufunc->functions)
+    return std::nullopt;
+  for (int i = 0; i < ufunc->ntypes; ++i) {
+    const char *types = ufunc->types + i * ufunc->nargs;
+    if (ufunc->functions[i] && std::equal(typenums.begin(), typenums.end(), types))
+      return LoopAddress(reinterpret_cast<uintptr_t>(ufunc->functions[i]),
+                         reinterpret_cast<uintptr_t>(ufunc->data ? ufunc->data[i] : nullptr));
+  }
+  return std::nullopt;
+}
+
+void init_reduction(Reduction *self, LoopAddress loop, int slot, int typenum, int first_axis,
+                    int end_axis, bool keepdims, bool gives_array, std::optional<uint64_t> identity,
+                    bool is_sum, bool is_sequential, std::optional<int> decisive) {
+  new (self) Reduction{loop_at(loop), slot,     typenum, first_axis,    end_axis, keepdims,
+                       gives_array,   identity, is_sum,  is_sequential, decisive};
+}
+
+void init_plan(Plan *self, uintptr_t function, int ndim, int width, int64_t tile_size, double cost,
+               std::vector<uint8_t> rolled, int n_stores, int n_scalars, std::vector<int> itemsizes,
+               std::vector<int> result_types,
+               const std::vector<std::pair<std::vector<int>, int>> &order_steps,
+               const std::vector<std::tuple<LoopAddress, std::vector<int>, int>> &calls,
+               std::optional<Reduction> reduction, unsigned watched, bool interrupts,
+               nb::handle replayer) {
+  if (ndim > kMaxRank)
+    throw nb::value_error("a kernel has at most 8 axes");
+  Plan plan{};
+  plan.function = reinterpret_cast<TileFunction>(function);
+  plan.ndim = ndim;
+  plan.width = width;
+  plan.tile_size = tile_size;
+  plan.cost = cost;
+  plan.n_loads = static_cast<int>(rolled.size());
+  plan.n_stores = n_stores;
+  plan.n_scalars = n_scalars;
+  plan.n_operands = plan.n_loads + n_stores + static_cast<int>(result_types.size());
+  plan.bytes_per_element = std::accumulate(itemsizes.begin(), itemsizes.end(), 0);
+  plan.itemsizes = std::move(itemsizes);
+  plan.rolled = std::move(rolled);
+  plan.result_types = std::move(result_types);
+  plan.reduction = reduction;
+  plan.watched = flags_from_numpy(watched);
+  plan.interrupts = interrupts;
+  plan.may_refuse = interrupts && watched != 0;
+  plan.replayer = nb::weakref(replayer);
+  for (const auto &[sources, result] : order_steps)
+    plan.order_steps.push_back({sources, result});
+  for (const auto &[loop, arguments, exponent_size] : calls) {
+    if (arguments.size() > LoopCall::kMaxArguments)
+      throw nb::value_error("a loop called from a kernel has at most 4 arguments");
+    plan.calls.push_back({loop_at(loop), arguments, exponent_size});
+    plan.may_refuse |= exponent_size != 0;
+  }
+  new (self) Plan(std::move(plan));
+}
+
+} // namespace
+
+void bind_plan(nb::module_ &m) {
+  m.def("find_loop", find_loop, "ufunc"_a, "typenums"_a);
+  nb::class_<Reduction>(m, "ReductionPlan")
+      .def("__init__", init_reduction, nb::kw_only(), "loop"_a, "slot"_a, "typenum"_a,
+           "first_axis"_a, "end_axis"_a, "keepdims"_a, "gives_array"_a, "identity"_a.none(),
+           "is_sum"_a, "is_sequential"_a, "decisive"_a.none());
+  nb::class_<Plan>(m, "Plan")
+      .def("__init__", init_plan, nb::kw_only(), "function"_a, "ndim"_a, "width"_a, "tile_size"_a,
+           "cost"_a, "rolled"_a, "n_stores"_a, "n_scalars"_a, "itemsizes"_a, "result_types"_a,
+           "order_steps"_a, "calls"_a, "reduction"_a.none(), "watched"_a, "interrupts"_a,
+           "replayer"_a)
+      .def_prop_ro("address", [](const Plan &plan) { return reinterpret_cast<uintptr_t>(&plan); });
+}

@@ -1,0 +1,90 @@
+// All that is known about a kernel before it runs. `_lower/kernels/kernel.py` fills it in.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "array.h"
+
+class TileRunner;
+
+// Computes `count` elements, at least one vector's worth. A slot points to contiguous elements.
+// The slots are the loads, the stores, the results and then the temporaries.
+using TileFunction = void (*)(char *const *slots, int64_t count, const int64_t *scalars,
+                              TileRunner *runner);
+
+// One of NumPy's inner loops.
+struct Loop {
+  PyUFuncGenericFunction function;
+  void *data;
+
+  void operator()(char **arguments, npy_intp count, const npy_intp *steps) const {
+    function(arguments, &count, steps, data);
+  }
+};
+
+// A call of a loop from a tile function.
+struct LoopCall {
+  static constexpr size_t kMaxArguments = 4;
+
+  Loop loop;
+  std::vector<int> arguments; // a slot, or ~i for scalar i; the last is the output
+  int exponent_size;          // of an integer power's signed exponent, else 0
+};
+
+// One array that NumPy would have made, as far as its memory order goes.
+struct OrderStep {
+  std::vector<int> sources; // the slot of a load or a store, or ~i for step i
+  int result;               // which result it is, or -1
+};
+
+struct Reduction {
+  Loop loop;
+  int slot;
+  int typenum;
+  int first_axis, end_axis;
+  bool keepdims;
+  bool gives_array;
+  std::optional<uint64_t> identity; // as an element's bits
+  bool is_sum;
+  bool is_sequential;          // a row cannot be split, as for a product of floats
+  std::optional<int> decisive; // a bool after which nothing more need be read
+};
+
+struct Plan {
+  TileFunction function; // null if a reduction reads a load and nothing else happens
+  int ndim;
+  int width;         // elements in a vector
+  int64_t tile_size; // a multiple of 64, and at least 256
+  double cost;       // estimated nanoseconds for an element
+  int n_loads, n_stores, n_scalars;
+  std::vector<int> itemsizes;  // of each slot
+  std::vector<uint8_t> rolled; // of each load
+  std::vector<int> result_types;
+  std::vector<OrderStep> order_steps; // empty if every result is in C order
+  std::vector<LoopCall> calls;
+  std::optional<Reduction> reduction;
+  unsigned watched; // FE_* bits
+  bool interrupts;
+  nanobind::object replayer; // a weak reference, since the collector cannot see into a plan
+
+  // Derived.
+  int n_operands;        // loads, stores and results
+  int bytes_per_element; // over all slots
+  bool may_refuse;       // after some tiles have run
+};
+
+void bind_plan(nanobind::module_ &m);
+
+extern "C" {
+// Runs a kernel. Returns 0 when done, 1 if it refuses and nothing visible has happened, or -1 with
+// an exception set. `results` is written only when it returns 0.
+//
+// `arguments` holds the iteration shape; each load's data, strides and, if it is rolled, shifts;
+// each store's data and strides; and one word for each scalar.
+int64_t sot_launch(const Plan *plan, const int64_t *arguments, Array **results,
+                   int64_t *scalar_result);
+}

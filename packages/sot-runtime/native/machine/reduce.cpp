@@ -1,0 +1,262 @@
+#include "reduce.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "float_flags.h"
+
+namespace {
+
+using Item = uint64_t; // one element, in the low bytes
+
+constexpr int64_t kPairwiseUnroll = 8; // NumPy adds fewer elements than this from left to right
+constexpr int kMaxSplitDepth = 9;
+
+// Where NumPy's pairwise sum divides a run of more than 128 elements.
+int64_t first_half(int64_t count) { return count / 2 / kPairwiseUnroll * kPairwiseUnroll; }
+
+char *bytes_of(Item &item) { return reinterpret_cast<char *>(&item); }
+
+template <class Float>
+void add_short_rows(char *totals, const char *rows, int64_t count, int64_t length) {
+  const auto *row = reinterpret_cast<const Float *>(rows);
+  for (int64_t column = 0; column < length; ++column) {
+    Float total = reinterpret_cast<Float *>(totals)[column];
+    for (int64_t i = 0; i < count; ++i)
+      total += row[i * length + column];
+    reinterpret_cast<Float *>(totals)[column] = total;
+  }
+}
+
+// One thread's part in a reduction.
+class Reducer {
+public:
+  Reducer(Launch &launch, int participant, ReductionShape shape, char *output)
+      : launch_(launch), runner_(launch, participant), reduction_(*launch.plan.reduction),
+        shape_(shape), output_(output), itemsize_(native_itemsize(reduction_.typenum)),
+        tile_size_(launch.plan.tile_size) {}
+  Reducer(const Reducer &) = delete;
+  ~Reducer() { check_flags(); }
+
+  // Reduces consecutive elements.
+  Item run(int64_t begin, int64_t count) {
+    if (launch_.has_refused())
+      return 0;
+    if (count <= tile_size_)
+      return fold_new(tile(begin, count), count);
+    if (reduction_.is_sequential) {
+      Item total = *reduction_.identity;
+      for (int64_t done = 0; done < count; done += tile_size_) {
+        const int64_t part = std::min(tile_size_, count - done);
+        fold(total, tile(begin + done, part), part);
+      }
+      return total;
+    }
+    const int64_t half = first_half(count);
+    Item total = run(begin, half);
+    if (!reduction_.decisive || total != static_cast<Item>(*reduction_.decisive)) {
+      Item rest = run(begin + half, count - half);
+      fold(total, bytes_of(rest), 1);
+    }
+    return total;
+  }
+
+  // Reduces each of some rows along itself.
+  void along_rows(int64_t row, int64_t end) {
+    const int64_t length = shape_.length, rows_per_tile = std::max<int64_t>(tile_size_ / length, 1);
+    for (; row < end && !launch_.has_refused(); row += rows_per_tile) {
+      char *totals = output_ + row * itemsize_;
+      if (length > tile_size_) {
+        store(totals, run(row * length, length));
+        continue;
+      }
+      const int64_t rows = std::min(rows_per_tile, end - row), row_bytes = length * itemsize_;
+      char *items = tile(row * length, rows * length);
+      if (length < kPairwiseUnroll && rows > length) {
+        for (int64_t column = 0; column < length; ++column)
+          accumulate(totals, items + column * itemsize_, row_bytes, rows, column == 0);
+      } else {
+        for (int64_t i = 0; i < rows; ++i)
+          store(totals + i * itemsize_, fold_new(items + i * row_bytes, length));
+      }
+    }
+  }
+
+  // Combines the rows of some outer indices, when a tile holds several rows.
+  void across_short_rows(int64_t outer, int64_t end_outer) {
+    const int64_t inner = shape_.inner, row_bytes = inner * itemsize_;
+    const int64_t end = end_outer * shape_.length, rows_per_tile = tile_size_ / inner;
+    char *totals = output_ + outer * row_bytes;
+    int64_t combined = 0;
+    for (int64_t row = outer * shape_.length; row < end && !launch_.has_refused();) {
+      int64_t rows = std::min(rows_per_tile, end - row);
+      char *items = tile(row * inner, rows * inner);
+      for (row += rows; rows > 0;) {
+        const int64_t count = std::min(rows, shape_.length - combined);
+        accumulate_rows(totals, items, count, combined == 0);
+        items += count * row_bytes;
+        rows -= count;
+        if ((combined += count) == shape_.length) {
+          combined = 0;
+          totals += row_bytes;
+        }
+      }
+    }
+  }
+
+  // Combines some columns of the rows of one outer index.
+  void across_long_rows(int64_t outer, int64_t column, int64_t count) {
+    char *totals = output_ + (outer * shape_.inner + column) * itemsize_;
+    for (int64_t row = 0; row < shape_.length && !launch_.has_refused(); ++row) {
+      char *items = tile((outer * shape_.length + row) * shape_.inner + column, count);
+      accumulate(totals, items, itemsize_, count, row == 0);
+    }
+  }
+
+  void fold(Item &total, char *items, int64_t count) const {
+    char *arguments[] = {bytes_of(total), items, bytes_of(total)};
+    const npy_intp steps[] = {0, itemsize_, 0};
+    reduction_.loop(arguments, count, steps);
+  }
+
+  void store(char *target, Item item) const { fill_items(target, &item, itemsize_, 1); }
+
+private:
+  void check_flags() {
+    if (take_flags(launch_.plan.watched))
+      launch_.refuse();
+  }
+
+  char *tile(int64_t begin, int64_t count) {
+    check_flags();
+    runner_.run_tile(begin, count);
+    return runner_.slot(reduction_.slot);
+  }
+
+  // Starting every part of a sum from 0.0 changes only the signs of zeros, and NumPy's own first
+  // 0.0 erases those.
+  Item fold_new(char *items, int64_t count) const {
+    Item total = reduction_.identity.value_or(0);
+    if (!reduction_.identity) {
+      fill_items(bytes_of(total), items, itemsize_, 1);
+      items += itemsize_;
+      --count;
+    }
+    if (count > 0)
+      fold(total, items, count);
+    return total;
+  }
+
+  // Combines each of `count` items with a total of its own.
+  void accumulate(char *totals, char *items, int64_t stride, int64_t count, bool is_first) const {
+    if (is_first && !reduction_.identity) {
+      for (int64_t i = 0; i < count; ++i)
+        fill_items(totals + i * itemsize_, items + i * stride, itemsize_, 1);
+      return;
+    }
+    if (is_first)
+      fill_items(totals, &*reduction_.identity, itemsize_, count);
+    char *arguments[] = {totals, items, totals};
+    const npy_intp steps[] = {itemsize_, stride, itemsize_};
+    reduction_.loop(arguments, count, steps);
+  }
+
+  void accumulate_rows(char *totals, char *items, int64_t rows, bool is_first) const {
+    const int64_t inner = shape_.inner;
+    // For a few columns, a call for each row would cost far more than the additions.
+    if (reduction_.is_sum && inner <= 8 && PyTypeNum_ISFLOAT(reduction_.typenum)) {
+      if (is_first)
+        std::memset(totals, 0, inner * itemsize_);
+      (itemsize_ == 4 ? add_short_rows<float> : add_short_rows<double>)(totals, items, rows, inner);
+      return;
+    }
+    for (int64_t i = 0; i < rows; ++i)
+      accumulate(totals, items + i * inner * itemsize_, itemsize_, inner, is_first && i == 0);
+  }
+
+  Launch &launch_;
+  TileRunner runner_;
+  const Reduction &reduction_;
+  const ReductionShape shape_;
+  char *const output_;
+  const int itemsize_;
+  const int64_t tile_size_;
+};
+
+// Shares out `units` independent pieces of work, calling `work(reducer, first, end)`.
+template <class Work>
+void for_units(Launch &launch, ReductionShape shape, char *output, int64_t units, Work work) {
+  Division division = launch.division;
+  division.chunks = std::min(division.chunks, units);
+  division.participants = static_cast<int>(std::min<int64_t>(division.participants, units));
+  in_parallel(division, [&](Share &share) {
+    Reducer reducer(launch, share.participant, shape, output);
+    for (int64_t chunk; share.next(chunk);)
+      work(reducer, part_start(units, division.chunks, chunk),
+           part_start(units, division.chunks, chunk + 1));
+  });
+}
+
+// Gives the threads the subtrees `depth` levels down each row's pairwise tree.
+void reduce_split_rows(Launch &launch, ReductionShape shape, char *output, int depth) {
+  Item partials[1 << kMaxSplitDepth];
+  const int64_t units = shape.outer << depth;
+  for_units(launch, shape, output, units, [&](Reducer &reducer, int64_t unit, int64_t end) {
+    for (; unit < end; ++unit) {
+      int64_t begin = (unit >> depth) * shape.length, count = shape.length;
+      for (int level = depth - 1; level >= 0; --level) {
+        const int64_t half = first_half(count);
+        const bool second = unit >> level & 1;
+        begin += second ? half : 0;
+        count = second ? count - half : half;
+      }
+      partials[unit] = reducer.run(begin, count);
+    }
+  });
+  Reducer reducer(launch, 0, shape, output);
+  for (int64_t step = 1; step < int64_t{1} << depth; step *= 2)
+    for (int64_t unit = 0; unit < units; unit += 2 * step)
+      reducer.fold(partials[unit], bytes_of(partials[unit + step]), 1);
+  const int itemsize = native_itemsize(launch.plan.reduction->typenum);
+  for (int64_t row = 0; row < shape.outer; ++row)
+    reducer.store(output + row * itemsize, partials[row << depth]);
+}
+
+int split_depth(const Launch &launch, ReductionShape shape) {
+  if (launch.plan.reduction->is_sequential)
+    return 0;
+  const int64_t wanted = std::min<int64_t>(launch.division.chunks, 1 << (kMaxSplitDepth - 1));
+  int depth = 0;
+  // Split only where one thread would too, so that the result does not depend on their number.
+  while (shape.outer << depth < wanted && shape.length >> depth >= 2 * launch.plan.tile_size)
+    ++depth;
+  return depth;
+}
+
+} // namespace
+
+void run_reduction(Launch &launch, ReductionShape shape, char *output) {
+  if (shape.inner == 1) {
+    if (const int depth = split_depth(launch, shape))
+      return reduce_split_rows(launch, shape, output, depth);
+    return for_units(
+        launch, shape, output, shape.outer,
+        [](Reducer &reducer, int64_t row, int64_t end) { reducer.along_rows(row, end); });
+  }
+  if (shape.inner <= 128)
+    return for_units(launch, shape, output, shape.outer,
+                     [](Reducer &reducer, int64_t outer, int64_t end) {
+                       reducer.across_short_rows(outer, end);
+                     });
+  const int64_t to_fit = (shape.inner - 1) / launch.plan.tile_size + 1;
+  const int64_t to_share = std::min(launch.division.participants / shape.outer, shape.inner / 64);
+  const int64_t blocks = std::max(to_fit, to_share);
+  for_units(launch, shape, output, shape.outer * blocks,
+            [&](Reducer &reducer, int64_t unit, int64_t end) {
+              for (; unit < end; ++unit) {
+                const int64_t column = part_start(shape.inner, blocks, unit % blocks);
+                const int64_t end_column = part_start(shape.inner, blocks, unit % blocks + 1);
+                reducer.across_long_rows(unit / blocks, column, end_column - column);
+              }
+            });
+}

@@ -1,0 +1,13 @@
+// Reductions over a kernel's tiles, in NumPy's order of operations whatever the thread count.
+#pragma once
+
+#include "tiles.h"
+
+// The iteration space as (outer, length, inner), of which the middle axis is reduced.
+struct ReductionShape {
+  int64_t outer = 1, length = 1, inner = 1;
+};
+
+// Runs the kernel and writes `outer * inner` elements to `output`. It refuses if the reduction
+// itself raises a watched flag, since no one tile could reproduce that.
+void run_reduction(Launch &launch, ReductionShape shape, char *output);

@@ -1,0 +1,211 @@
+"""Compiles loop nests, and tells the native driver how to run them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from sot_infermeta import get_op
+from sot_runtime._lower.kernels.nest import Load, LoopNest, Reduction, is_array, type_of
+from sot_runtime._lower.kernels.ops import DType
+from sot_runtime._lower.kernels.replay import Replayer
+from sot_runtime._lower.kernels.schedule import Schedule, schedule
+from sot_runtime._lower.kernels.tile import function_header, vector_width, write_tile_function
+from sot_runtime._lower.llvm import Module, compile_module
+from sot_runtime._native import _machine
+from sot_sir import StatementIR
+
+_L1_BYTES = 32 * 1024
+
+# Rough nanoseconds, which decide only how many threads a launch uses.
+_BYTE_COST = 0.03
+_VECTOR_COST = 0.25
+_VECTOR_DIVISION_COST = 5.0
+_NUMPY_LOOP_COST = 1.5
+_REDUCTION_COST = 0.15
+
+
+@dataclass(frozen=True, slots=True)
+class FloatPolicy:
+    """What `numpy.errstate` and the warning filters make of float flags."""
+
+    watched: int  # those not ignored: 1 divide, 2 over, 4 under, 8 invalid
+    interrupts: bool  # whether one could raise an exception or call back
+
+
+def find_loop(ufunc: np.ufunc, dtypes: Sequence[DType]) -> tuple[int, int] | None:
+    """The address and data of NumPy's inner loop for these dtypes, inputs and then outputs."""
+    return _machine.find_loop(ufunc, [dtype.num for dtype in dtypes])
+
+
+def _required_loop(name: str, dtypes: Sequence[DType]) -> tuple[int, int]:
+    ufunc = get_op(name).ufunc
+    # C's long and long long are different dtypes, even where they are the same in memory.
+    alike = [np.dtype(dtype.str) for dtype in dtypes]
+    loop = ufunc and (find_loop(ufunc, dtypes) or find_loop(ufunc, alike))
+    if not loop:
+        raise NotImplementedError(f"no kernel has {name} for {', '.join(map(str, dtypes))}")
+    return loop
+
+
+def _loop_call(
+    nest: LoopNest, plan: Schedule, index: int
+) -> tuple[tuple[int, int], list[int], int]:
+    node = nest.nodes[index]
+    arguments = [(i, nest.nodes[i]) for i in (*node.operands, index)]
+    loop = _required_loop(node.op, [argument.dtype for _, argument in arguments])
+    slots = [~each.index if each.op == "scalar" else plan.homes[i] for i, each in arguments]
+    signed_power = node.op == "power" and node.dtype.kind == "i"
+    return loop, slots, node.dtype.itemsize if signed_power else 0
+
+
+def _reduction_plan(
+    nest: LoopNest, reduction: Reduction, plan: Schedule, *, only_reads: bool
+) -> _machine.ReductionPlan:
+    dtype, name, axes = nest.nodes[reduction.node].dtype, reduction.ufunc, reduction.axes
+    first_axis = axes[0] if axes else 0
+    if axes != tuple(range(first_axis, first_axis + len(axes))):
+        raise NotImplementedError(f"a kernel reduces adjacent axes, not {axes}")
+    identity = getattr(np, name).identity
+    if identity is not None:
+        identity = int.from_bytes(np.array(identity).astype(dtype).tobytes(), sys.byteorder)
+    decisive = {"logical_or": 1, "logical_and": 0}.get(name) if only_reads else None
+    return _machine.ReductionPlan(
+        loop=_required_loop(name, [dtype] * 3),
+        slot=plan.homes[reduction.node],
+        typenum=type_of(reduction.symbol).dtype.num,
+        first_axis=first_axis,
+        end_axis=first_axis + len(axes),
+        keepdims=reduction.keepdims,
+        gives_array=is_array(reduction.symbol),
+        identity=identity,
+        is_sum=name == "add",
+        is_sequential=name == "multiply" and dtype.kind == "f",
+        decisive=decisive,
+    )
+
+
+def _order_steps(nest: LoopNest) -> list[tuple[list[int], int]]:
+    """`OrderStep`s in native/machine/plan.h."""
+    results = {symbol: number for number, (symbol, _) in enumerate(nest.results)}
+    if not any(sources for symbol, sources in nest.order_sources if symbol in results):
+        return []
+    given: list[Load] = [*nest.loads, *(Load(symbol) for symbol, _ in nest.stores)]
+    places = {load.array: slot for slot, load in enumerate(given)}
+    places.update((symbol, ~step) for step, (symbol, _) in enumerate(nest.order_sources))
+    return [
+        ([places[source] for source in sources], results.get(symbol, -1))
+        for symbol, sources in nest.order_sources
+    ]
+
+
+def _tile_size(plan: Schedule) -> int:
+    """Fill the first-level cache, but stay long enough to outweigh a tile's fixed costs."""
+    fitting = _L1_BYTES // max(sum(plan.itemsizes), 4) // 64 * 64
+    return max(fitting, 256 if plan.calls else 512)
+
+
+def _cost(nest: LoopNest, plan: Schedule) -> float:
+    operands = len(nest.loads) + len(nest.stores) + len(nest.results)
+    vector_cost = sum(
+        _VECTOR_DIVISION_COST
+        if nest.nodes[index].op in ("divide", "reciprocal", "sqrt")
+        else _VECTOR_COST
+        for stage in plan.stages
+        for index in stage.computed
+    )
+    return (
+        _BYTE_COST * sum(plan.itemsizes[:operands])
+        + vector_cost / vector_width(nest)
+        + _NUMPY_LOOP_COST * len(plan.calls)
+        + (_REDUCTION_COST if nest.reduction else 0)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _TileCode:
+    address: int
+    module: Module
+
+
+# By their text, so that identical kernels share code.
+_compiled: WeakValueDictionary[str, _TileCode] = WeakValueDictionary()
+
+
+class Kernel:
+    """A compiled group. Pass `plan_address` to `sot_launch`, and keep this object meanwhile."""
+
+    def __init__(self, group: StatementIR, nest: LoopNest, policy: FloatPolicy) -> None:
+        self._nest, self._policy = nest, policy
+        self._schedule = schedule(nest, keep_flags=policy.watched != 0)
+        self._calls = [_loop_call(nest, self._schedule, index) for index in self._schedule.calls]
+        self._replayer = Replayer(group, nest)
+        self._code: _TileCode | None = None
+        self._plan: _machine.Plan | None = None
+
+    @property
+    def plan_address(self) -> int:
+        if self._plan is None:
+            raise RuntimeError("a kernel has no plan until its KernelSet is finished")
+        return self._plan.address
+
+    def _link(self, code: _TileCode | None) -> None:
+        nest, plan = self._nest, self._schedule
+        reduction = nest.reduction and _reduction_plan(
+            nest, nest.reduction, plan, only_reads=code is None
+        )
+        self._code = code
+        self._plan = _machine.Plan(
+            function=code.address if code else 0,
+            ndim=len(nest.shape),
+            width=vector_width(nest) if code else 1,
+            tile_size=_tile_size(plan),
+            cost=_cost(nest, plan),
+            rolled=[int(load.shifts is not None) for load in nest.loads],
+            n_stores=len(nest.stores),
+            n_scalars=len(nest.scalars),
+            itemsizes=plan.itemsizes,
+            result_types=[type_of(symbol).dtype.num for symbol, _ in nest.results],
+            order_steps=_order_steps(nest),
+            calls=self._calls,
+            reduction=reduction,
+            watched=self._policy.watched if plan.raises_flags or reduction else 0,
+            interrupts=self._policy.interrupts,
+            replayer=self._replayer,
+        )
+
+
+class KernelSet:
+    """The kernels of one program, which compile faster together than apart."""
+
+    def __init__(self, policy: FloatPolicy) -> None:
+        self._policy = policy
+        self._pending: list[Kernel] = []
+
+    def add(self, group: StatementIR, nest: LoopNest) -> Kernel:
+        kernel = Kernel(group, nest, self._policy)
+        self._pending.append(kernel)
+        return kernel
+
+    def finish(self) -> None:
+        kernels, self._pending = self._pending, []
+        bodies = [write_tile_function(kernel._nest, kernel._schedule) for kernel in kernels]
+        keys = ["\n".join(body.lines) for body in bodies]
+        codes = {key: _compiled.get(key) for key in keys}
+        missing = {
+            key: body for key, body in zip(keys, bodies, strict=True) if key and not codes[key]
+        }
+        if missing:
+            names = {key: f"tile{number}" for number, key in enumerate(missing)}
+            declarations = {line for body in missing.values() for line in body.declarations}
+            functions = [body.render(function_header(names[key])) for key, body in missing.items()]
+            text = "\n".join([*sorted(declarations), *functions])
+            module = compile_module(text, list(names.values()), optimize=False)
+            for key, name in names.items():
+                codes[key] = _compiled[key] = _TileCode(module.addresses[name], module)
+        for kernel, key in zip(kernels, keys, strict=True):
+            kernel._link(codes[key])

@@ -1,0 +1,79 @@
+from collections.abc import Sequence
+from typing import Any, final
+
+import numpy as np
+
+SYMBOLS: dict[str, int]
+POOL_LIMIT: int
+
+def set_threads(count: int) -> None: ...
+def get_threads() -> int: ...
+def pooled_bytes() -> int: ...
+def find_loop(ufunc: np.ufunc, typenums: Sequence[int]) -> tuple[int, int] | None: ...
+
+class ReductionPlan:
+    def __init__(
+        self,
+        *,
+        loop: tuple[int, int],
+        slot: int,
+        typenum: int,
+        first_axis: int,
+        end_axis: int,
+        keepdims: bool,
+        gives_array: bool,
+        identity: int | None,
+        is_sum: bool,
+        is_sequential: bool,
+        decisive: int | None,
+    ) -> None: ...
+
+class Plan:
+    def __init__(
+        self,
+        *,
+        function: int,
+        ndim: int,
+        width: int,
+        tile_size: int,
+        cost: float,
+        rolled: Sequence[int],
+        n_stores: int,
+        n_scalars: int,
+        itemsizes: Sequence[int],
+        result_types: Sequence[int],
+        order_steps: Sequence[tuple[Sequence[int], int]],
+        calls: Sequence[tuple[tuple[int, int], Sequence[int], int]],
+        reduction: ReductionPlan | None,
+        watched: int,
+        interrupts: bool,
+        replayer: object,
+    ) -> None: ...
+    @property
+    def address(self) -> int: ...
+
+@final
+class Program:
+    def __init__(
+        self,
+        address: int,
+        constants: Sequence[object],
+        n_slots: tuple[int, int],
+        n_words: int,
+        exits: Sequence[Sequence[tuple[str | int, ...]]],
+        keep: object,
+    ) -> None: ...
+    def __call__(self, *inputs: object) -> Any: ...
+    @property
+    def keep(self) -> Any: ...
+
+@final
+class Exit:
+    @property
+    def program(self) -> Program: ...
+    @property
+    def index(self) -> int: ...
+    @property
+    def values(self) -> list[Any]: ...
+    @property
+    def error(self) -> BaseException | None: ...
