@@ -29,6 +29,13 @@ def _reduce_array(x: Array, name: str, axes: Sequence[int], keepdims: bool) -> A
     return UFUNCS[name].reduce(x, tuple(axes), x.dtype.type, keepdims=keepdims)
 
 
+def _in_c_order_if_empty(result: Any, *operands: Array) -> Any:
+    """An empty array is C whatever its strides, yet NumPy lays the result out by those strides."""
+    if isinstance(result, np.ndarray) and any(x.size == 0 for x in operands):
+        return result.copy("C")
+    return result
+
+
 @declare("reduce", OpCategory.REDUCTION, COMPUTES)
 def reduce(
     x: MetaTensor, ufunc: str, axes: list[int], keepdims: bool = False, *, out: Out[MetaTensor]
@@ -51,7 +58,7 @@ def reduce(
 
 @reduce.kernel()
 def _reduce(x: Array, ufunc: str, axes: list[int], keepdims: bool, out: Out[Any]) -> None:
-    out.set(_reduce_array(x, ufunc, axes, keepdims))
+    out.set(_in_c_order_if_empty(_reduce_array(x, ufunc, axes, keepdims), x))
 
 
 @declare("matmul", OpCategory.OTHER, COMPUTES, ufunc=np.matmul)
@@ -75,4 +82,4 @@ def matmul(a: MetaTensor, b: MetaTensor, config: MetaConfig, out: Out[MetaTensor
 
 @matmul.kernel()
 def _matmul(a: Array, b: Array, out: Out[Any]) -> None:
-    out.set(np.matmul(a, b))
+    out.set(_in_c_order_if_empty(np.matmul(a, b), a, b))
