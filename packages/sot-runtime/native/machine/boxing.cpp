@@ -18,12 +18,6 @@ static_assert(offsetof(PyBoolScalarObject, obval) == kValueOffset);
 char *value_of(PyObject *scalar) { return reinterpret_cast<char *>(scalar) + kValueOffset; }
 
 bool has_layout(PyArrayObject *array, int64_t claim) {
-  if (!guards)
-    guards = static_cast<const SotGuardsApi *>(PyCapsule_Import(SOT_GUARDS_CAPSULE, 0));
-  if (!guards) {
-    PyErr_WriteUnraisable(nullptr);
-    return false;
-  }
   int layout = guards->array_layout(reinterpret_cast<PyObject *>(array));
   if (layout == SOT_LAYOUT_UNUSABLE)
     return false;
@@ -48,7 +42,8 @@ bool init_boxing() {
       return false;
     scalar_types[typenum] = reinterpret_cast<PyTypeObject *>(type);
   }
-  return true;
+  guards = static_cast<const SotGuardsApi *>(PyCapsule_Import(SOT_GUARDS_CAPSULE, 0));
+  return guards != nullptr;
 }
 
 PyObject *sot_scalar_box(int64_t typenum, int64_t bits) {
