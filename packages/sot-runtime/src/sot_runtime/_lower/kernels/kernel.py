@@ -155,9 +155,9 @@ class Kernel:
 
     def _link(self, code: _TileCode | None) -> None:
         nest, plan = self._nest, self._schedule
-        reduction = nest.reduction and _reduction_plan(
-            nest, nest.reduction, plan, only_reads=code is None
-        )
+        reduction = None
+        if nest.reduction:
+            reduction = _reduction_plan(nest, nest.reduction, plan, only_reads=code is None)
         self._code = code
         self._plan = _machine.Plan(
             function=code.address if code else 0,
