@@ -1,6 +1,6 @@
 #include "evaluation.h"
 
-#include "snapshot.h"
+#include "value_key.h"
 
 namespace sot {
 

@@ -1,7 +1,8 @@
 #include "plan.h"
 
-#include "snapshot.h"
+#include "value_key.h"
 
+#include <algorithm>
 #include <climits>
 #include <map>
 

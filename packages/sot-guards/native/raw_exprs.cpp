@@ -1,7 +1,8 @@
 // Expressions that read an object's storage directly, passing by descriptors and overrides.
 #include "expr.h"
-#include "snapshot.h"
+#include "numpy_api.h"
 #include "text.h"
+#include "value_key.h"
 
 #include <structmember.h>
 

@@ -2,20 +2,9 @@
 #pragma once
 
 #include "numpy_api.h"
-#include "part.h"
+#include "value_key.h"
 
 namespace sot {
-
-inline uint64_t mix(uint64_t a, uint64_t b) {
-  uint64_t product = (a ^ b) * 0x9E3779B97F4A7C15u;
-  return product ^ (product >> 32);
-}
-
-// A hash that is equal for values that match one snapshot. Runs no user code and never fails.
-uint64_t value_key(PyObject *value);
-
-// Signs a key or an operand by value if it is immutable through and through, else by identity.
-void sign_plain_value(Signature &signature, PyObject *value);
 
 class Snapshot {
 public:
