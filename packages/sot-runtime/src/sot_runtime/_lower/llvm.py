@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import itertools
+import os
 import re
 import threading
 from collections.abc import Mapping, Sequence
@@ -121,6 +122,10 @@ class _Compiler:
 
 _compiler = functools.cache(_Compiler)
 _lock = threading.RLock()
+# A child forked in the middle of another thread's compilation could never compile.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 def _runtime_symbols(text: str) -> dict[str, int]:
