@@ -8,6 +8,7 @@
 namespace {
 
 constexpr int64_t kCacheLine = 64;
+constexpr int64_t kLongestBufferedRow = 4096; // NumPy copies rows if two fit in its buffer
 
 int64_t round_to_line(int64_t count) { return (count + kCacheLine - 1) & -kCacheLine; }
 
@@ -194,6 +195,10 @@ void TileRunner::call_loop(int64_t index) {
   const size_t output = call.arguments.size() - 1;
   char *arguments[LoopCall::kMaxArguments];
   npy_intp steps[LoopCall::kMaxArguments];
+  const int last = space_.ndim - 1;
+  const int64_t length = space_.row_length();
+  const bool numpy_reads_in_place =
+      last == 0 || (length > kLongestBufferedRow && index_[last] + count_ <= length);
   for (size_t i = 0; i <= output; ++i) {
     const int slot = call.arguments[i];
     if (slot < 0) {
@@ -203,14 +208,13 @@ void TileRunner::call_loop(int64_t index) {
     }
     arguments[i] = slots_[slot];
     steps[i] = plan_.itemsizes[slot];
-    if (slot >= plan_.n_loads || space_.ndim > 1)
+    if (slot >= plan_.n_loads || !numpy_reads_in_place)
       continue;
     // Some loops round differently when an array is broadcast or reversed, so let them see that.
     const Operand &operand = launch_.operands[slot];
-    if (!operand.rolled &&
-        (operand.strides[0] == 0 || (operand.strides[0] < 0 && plan_.ndim == 1))) {
-      steps[i] = operand.strides[0];
-      arguments[i] = operand.data + position_ * steps[i];
+    if (!operand.rolled && operand.strides[last] <= 0) {
+      steps[i] = operand.strides[last];
+      arguments[i] = space_.row_start(operand, index_) + index_[last] * steps[i];
     }
   }
   // For a negative exponent the loop would raise a Python exception, perhaps on a worker.

@@ -59,11 +59,16 @@ def test_power_takes_numpys_paths_for_one_exponent(exponent, dtype, rng):
     x = np.concatenate([edge_values(np.dtype(dtype)), rng.random(500).astype(dtype)])
     check(np.power, x, x.dtype.type(exponent))
     check(np.power, x, np.array([exponent], dtype))
+    for length in (300, 9000):
+        check(np.power, np.resize(x, (3, length)), np.full((3, 1), exponent, dtype))
 
 
 @pytest.mark.parametrize("ufunc", [np.exp, np.log, np.sin, np.tanh])
-def test_reversed_vectors_round_as_in_numpy(ufunc, rng):
+def test_reversed_arrays_round_as_in_numpy(ufunc, rng):
     check(ufunc, rng.random(5000)[::-1])
+    check(ufunc, rng.random((50, 300))[::-1, ::-1])
+    for length in (300, 9000):
+        check(ufunc, rng.random((4, length))[:, ::-1])
 
 
 def test_negative_integer_exponent_refuses_before_writing(threads):
