@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 from ._builder import StatementIRBuilder
@@ -15,7 +16,8 @@ class StatementIRFactory:
     def __init__(self) -> None:
         self._entries: dict[str, StatementIR | StatementIRBuilder] = {}
         self._generated: set[str] = set()
-        self._counter = 0
+        # Names are never reused, so an old call statement cannot name a newer IR.
+        self._fresh_names = map("SIR_{}".format, itertools.count())
 
     def create(self, name: str | None = None) -> StatementIRBuilder:
         """Reserve a name, given or generated, and give the builder of its IR.
@@ -23,10 +25,7 @@ class StatementIRFactory:
         Until `update` is given the finished IR, a look-up builds whatever the builder holds.
         """
         if name is None:
-            # The counter never goes back, so an old call statement cannot name a newer IR.
-            while (name := f"SIR_{self._counter}") in self._entries:
-                self._counter += 1
-            self._counter += 1
+            name = next(each for each in self._fresh_names if each not in self._entries)
             self._generated.add(name)
         elif name in self._entries:
             raise IRError(f"an IR named {name!r} already exists")

@@ -190,6 +190,11 @@ class StatementIR:
     def __deepcopy__(self, memo: dict[int, object]) -> StatementIR:
         return self
 
+    def __str__(self) -> str:
+        from ._printer import to_text  # the printer needs this module's classes
+
+        return to_text(self)
+
     def __repr__(self) -> str:
         return f"<StatementIR {self.name!r}: {len(self)} statements in {len(self.blocks)} blocks>"
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
-from sot_infermeta import Effect, Op
+from sot_infermeta import Effect, Op, OpCategory
 
 from ._values import Reference, Snapshot, SourceFrame, Symbol, literal_key
 
@@ -14,6 +14,8 @@ Attrs = tuple[tuple[str, Any], ...]
 
 _REQUIRED: Any = object()
 _set = object.__setattr__
+_LEAVING = (Effect.EXITS | Effect.OPAQUE | Effect.ALLOCATES).value
+_KERNEL_CATEGORIES = (OpCategory.ELEMENTWISE, OpCategory.REDUCTION)
 
 
 class Statement:
@@ -43,6 +45,11 @@ class Statement:
     def effects(self) -> Effect:
         """What running the statement may do. Only an op declares less than anything at all."""
         return Effect.OPAQUE
+
+    @property
+    def can_leave(self) -> bool:
+        """Whether a back end may leave by the snapshot: to refuse, raise or report no memory."""
+        return True
 
     def rebind(self, inputs: tuple[Symbol, ...], snapshot: Snapshot | None) -> Self:
         """The same statement on other inputs and another snapshot."""
@@ -76,6 +83,7 @@ class ApiStatement(Statement):
     attrs: Attrs = ()
     stack: tuple[SourceFrame, ...] = ()
     snapshot: Snapshot | None = None
+    _effects: Effect | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         Statement.__post_init__(self)
@@ -85,7 +93,18 @@ class ApiStatement(Statement):
 
     @property
     def effects(self) -> Effect:
-        return self.op.effects
+        """The op's effects on inputs of these types."""
+        effects = self._effects
+        if effects is None:
+            types = [symbol.type for symbol in self.inputs if symbol.type is not None]
+            typed = len(types) == len(self.inputs)
+            effects = self.op.effects_for(types) if typed else self.op.effects
+            _set(self, "_effects", effects)
+        return effects
+
+    @property
+    def can_leave(self) -> bool:
+        return bool(self.effects._value_ & _LEAVING) or self.op.category in _KERNEL_CATEGORIES
 
     def attr(self, name: str, default: Any = _REQUIRED) -> Any:
         for key, value in self.attrs:
@@ -96,7 +115,10 @@ class ApiStatement(Statement):
         return default
 
     def rebind(self, inputs: tuple[Symbol, ...], snapshot: Snapshot | None) -> Self:
-        return type(self)(self.op, inputs, self.outputs, self.attrs, self.stack, snapshot)
+        new = type(self)(self.op, inputs, self.outputs, self.attrs, self.stack, snapshot)
+        if inputs is self.inputs:
+            _set(new, "_effects", self._effects)
+        return new
 
     def _target_key(self) -> Hashable:
         name = self.op.name

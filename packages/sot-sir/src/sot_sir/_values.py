@@ -10,9 +10,11 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from sot_infermeta import MetaTensor
+from sot_infermeta import MetaTensor, ValueKind
 
 T = TypeVar("T")
+
+_SCALAR_KINDS = (ValueKind.PYTHON_SCALAR, ValueKind.NUMPY_SCALAR)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -113,6 +115,21 @@ class Snapshot:
         return id(self.token)
 
 
+def is_array(symbol: Symbol) -> bool:
+    return symbol.type is not None and symbol.type.kind is ValueKind.ARRAY
+
+
+def is_scalar(symbol: Symbol) -> bool:
+    return symbol.type is not None and symbol.type.kind in _SCALAR_KINDS
+
+
+def known_int(symbol: Symbol) -> int | None:
+    """The value of a Python int whose type says what it is."""
+    if symbol.type is None or symbol.type.value is None:
+        return None
+    return symbol.type.value.constant
+
+
 def literal_key(value: object) -> Hashable:
     """A key that is equal for values of one type and the same bits: 1, 1.0 and True all differ.
 
@@ -128,7 +145,7 @@ def literal_key(value: object) -> Hashable:
     if isinstance(value, np.dtype) and is_plain_dtype(value):
         return np.dtype, value.char
     if isinstance(value, np.generic) and is_plain_scalar(value):
-        return kind, value.tobytes()
+        return np.generic, value.dtype.char, value.tobytes()
     if kind is MetaTensor:
         return kind, value
     return id(value)

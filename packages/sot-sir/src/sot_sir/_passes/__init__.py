@@ -1,0 +1,33 @@
+"""Each pass is a function from a checked IR to a new one."""
+
+from .._factory import StatementIRFactory
+from .._ir import StatementIR
+from .blocks import simplify_blocks
+from .cse import eliminate_common_subexpressions
+from .dce import eliminate_dead_code
+from .fold import fold_constants
+from .fuse import fuse
+
+__all__ = [
+    "eliminate_common_subexpressions",
+    "eliminate_dead_code",
+    "fold_constants",
+    "fuse",
+    "optimize",
+    "simplify_blocks",
+]
+
+
+def optimize(
+    ir: StatementIR,
+    factory: StatementIRFactory,
+    *,
+    fuse_writes: bool = True,
+    keep_warnings: bool = True,
+) -> StatementIR:
+    """Run every pass. The fused groups are added to `factory`."""
+    ir = simplify_blocks(ir)
+    ir = simplify_blocks(fold_constants(ir))
+    ir = eliminate_common_subexpressions(ir)
+    ir = simplify_blocks(eliminate_dead_code(ir, keep_warnings=keep_warnings))
+    return fuse(ir, factory, fuse_writes=fuse_writes, keep_warnings=keep_warnings)

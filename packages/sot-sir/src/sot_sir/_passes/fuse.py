@@ -1,0 +1,291 @@
+"""Fusion: gathers array statements into groups that a back end runs as one loop nest.
+
+A back end runs a group as "all loads, then all stores", and forwards a stored value only through
+the same symbol. A statement joins a group only where that equals running them in turn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+
+from sot_infermeta import OpCategory, get_op
+from sot_symbolic import DimExpr
+
+from .._aliasing import AliasAnalysis, Overlap
+from .._factory import StatementIRFactory
+from .._ir import Block, Return, StatementIR
+from .._statements import ApiStatement, CallStatement, Statement
+from .._values import Snapshot, Symbol, is_array
+from .dce import eliminate_dead_code
+from .rewrite import HEADER_OPS, OPAQUE, PINNED_OPS, WARNS, WRITES, with_blocks
+
+MAX_GROUP_STATEMENTS = 256
+MAX_GROUP_ARRAYS = 48
+
+Shape = tuple[DimExpr, ...]
+
+
+def fuse(
+    ir: StatementIR,
+    factory: StatementIRFactory,
+    *,
+    fuse_writes: bool = True,
+    keep_warnings: bool = True,
+) -> StatementIR:
+    """Wrap every array-valued elementwise statement, `assign` and `reduce` in a group.
+
+    A group is a call of a one-block IR that is added to `factory`. It leaves, if it must, by its
+    first statement's snapshot and before any write. Without `fuse_writes` each `assign` is alone.
+    """
+    scheduler = _Scheduler(ir, fuse_writes, keep_warnings)
+    scheduled = with_blocks(ir, map(scheduler.schedule, ir.blocks))
+    if not scheduler.group_of:
+        return ir
+    # What only the dropped snapshots named is dead now, and must not become a group's output.
+    scheduled = eliminate_dead_code(scheduled, keep_warnings=keep_warnings)
+    return _outline(scheduled, scheduler.group_of, factory)
+
+
+@dataclass(slots=True, eq=False)
+class _Group:
+    shape: Shape
+    snapshot: Snapshot | None
+    members: list[ApiStatement] = field(default_factory=list)
+    arrays: dict[str, Symbol] = field(default_factory=dict)  # the array inputs
+    results: set[str] = field(default_factory=set)
+    written: dict[str, Symbol] = field(default_factory=dict)  # the inputs that it assigns to
+    effects: int = 0
+
+
+class _Scheduler:
+    """Reorders each block so that a group's members are adjacent, all on the group's snapshot."""
+
+    def __init__(self, ir: StatementIR, fuse_writes: bool, keep_warnings: bool) -> None:
+        self._ir = ir
+        self._fuse_writes = fuse_writes
+        self._keep_warnings = keep_warnings
+        self.group_of: dict[int, _Group] = {}  # by the id of a member
+        self._position = 0  # counts statements and terminators through the whole IR
+        self._group: _Group | None = None
+        self._ahead: list[Statement] = []  # everything that runs before the open group
+        self._checked: set[frozenset[str]] = set()  # pairs tested for overlap in this block
+
+    @cached_property
+    def _aliases(self) -> AliasAnalysis:
+        return AliasAnalysis(self._ir)
+
+    @cached_property
+    def _last_use(self) -> dict[str, int]:
+        return _last_uses(self._ir)
+
+    def schedule(self, block: Block) -> Block:
+        self._ahead, self._checked = [], set()
+        for statement in block.statements:
+            if (
+                isinstance(statement, ApiStatement)
+                and (shape := _nest_shape(statement)) is not None
+            ):
+                self._add_member(statement, shape)
+            elif self._group is None or not self._move_ahead(statement, self._group):
+                self._close()
+                self._ahead.append(statement)
+            self._position += 1
+        self._close()
+        self._position += 1
+        return Block(block.label, block.params, tuple(self._ahead), block.terminator)
+
+    def _close(self) -> None:
+        if self._group is not None:
+            self._ahead += self._group.members
+            self._group = None
+
+    def _add_member(self, statement: ApiStatement, shape: Shape) -> None:
+        name = statement.op.name
+        alone = name == "assign" and not self._fuse_writes
+        arrays = list(filter(is_array, statement.inputs))
+        group = self._group
+        if group is None or alone or shape != group.shape or not self._admit(statement, arrays):
+            self._close()
+            group = self._group = _Group(shape, statement.snapshot)
+
+        member = _on_snapshot(statement, group.snapshot)
+        group.members.append(member)
+        self.group_of[id(member)] = group
+        group.effects |= statement.effects._value_
+        for array in arrays:
+            if array.name not in group.results:
+                group.arrays[array.name] = array
+        for output in statement.outputs:
+            group.results.add(output.name)
+        if name == "assign" and arrays[0].name not in group.results:
+            group.written[arrays[0].name] = arrays[0]
+        if alone or name == "reduce":
+            self._close()
+
+    def _admit(self, statement: ApiStatement, arrays: list[Symbol]) -> bool:
+        """Whether the statement may join. If so, the overlap checks that it needs are added."""
+        group = self._group
+        assert group is not None
+        name = statement.op.name
+        if group.snapshot is None and statement.snapshot is not None:
+            return False
+        if name == "reduce" and group.effects & WRITES:
+            return False
+        if name == "roll" and (arrays[0].name in group.results or arrays[0].name in group.written):
+            return False
+        if not self._has_room(group, statement, arrays):
+            return False
+
+        doubts = []
+        for target in group.written.values():
+            for array in arrays:
+                if array.name != target.name and array.name not in group.results:
+                    overlap = self._overlap(target, array)
+                    if overlap is Overlap.NEVER:
+                        continue
+                    if overlap is Overlap.POSSIBLE or group.snapshot is None:
+                        return False
+                    doubts.append((target, array))
+        for pair in dict.fromkeys(doubts):
+            self._checked.add(frozenset(array.name for array in pair))
+            op = get_op("check_disjoint")
+            self._ahead.append(ApiStatement(op, pair, (), (), statement.stack, group.snapshot))
+        return True
+
+    def _overlap(self, first: Symbol, second: Symbol) -> Overlap:
+        if frozenset((first.name, second.name)) in self._checked:
+            return Overlap.NEVER
+        return self._aliases.overlap(first, second)
+
+    def _has_room(self, group: _Group, statement: ApiStatement, arrays: list[Symbol]) -> bool:
+        if len(group.members) >= MAX_GROUP_STATEMENTS:
+            return False
+        room = MAX_GROUP_ARRAYS - len(group.arrays) - len(statement.outputs)
+        if len(arrays) + len(group.results) <= room:
+            return True
+        # Only a result with a use still to come can be an output.
+        room -= len({array.name for array in arrays} - group.results - group.arrays.keys())
+        last_use, position = self._last_use, self._position
+        return len([name for name in group.results if last_use.get(name, 0) > position]) <= room
+
+    def _move_ahead(self, statement: Statement, group: _Group) -> bool:
+        """Run the statement before the open group, if nothing could tell the difference."""
+        effects = statement.effects._value_
+        if not isinstance(statement, ApiStatement) or effects & (OPAQUE | WRITES):
+            return False
+        name = statement.op.name
+        if name in PINNED_OPS or (self._keep_warnings and effects & group.effects & WARNS):
+            return False
+        if group.snapshot is None and statement.snapshot is not None and statement.can_leave:
+            return False
+        if name == "dim" and statement.inputs[0].name in group.results:
+            statement = _dim_of_an_operand(statement, group)
+        for symbol in statement.inputs:
+            if symbol.name in group.results or symbol.type is None:
+                return False
+        if (
+            group.written
+            and name not in HEADER_OPS
+            and statement.op.category is not OpCategory.VIEW
+        ):
+            for array in filter(is_array, statement.inputs):
+                for target in group.written.values():
+                    if self._overlap(target, array) is not Overlap.NEVER:
+                        return False
+        if statement.snapshot is not None:
+            statement = _on_snapshot(statement, group.snapshot)
+        self._ahead.append(statement)
+        return True
+
+
+def _nest_shape(statement: ApiStatement) -> Shape | None:
+    """The shape that a fusable statement iterates over, or None for any other statement."""
+    op = statement.op
+    if op.name in ("assign", "reduce"):
+        array = statement.inputs[0]
+    elif op.category is OpCategory.ELEMENTWISE and len(statement.outputs) == 1:
+        array = statement.outputs[0]
+    else:
+        return None
+    if array.type is None or not is_array(array):
+        return None
+    return None if any(each.type is None for each in statement.inputs) else array.type.shape
+
+
+def _on_snapshot(statement: ApiStatement, snapshot: Snapshot | None) -> ApiStatement:
+    # Always a new object, since one statement object may stand at several places in an IR.
+    return statement.rebind(statement.inputs, snapshot)
+
+
+def _dim_of_an_operand(dim: ApiStatement, group: _Group) -> ApiStatement:
+    """A group result's size, read from an input that spans the axis, if there is one."""
+    from_end = dim.attr("axis") % len(group.shape) - len(group.shape)
+    for array in group.arrays.values():
+        shape = () if array.type is None else array.type.shape
+        if len(shape) >= -from_end and shape[from_end] != 1:
+            attrs = (("axis", len(shape) + from_end),)
+            return ApiStatement(dim.op, (array,), dim.outputs, attrs, dim.stack, dim.snapshot)
+    return dim
+
+
+def _last_uses(ir: StatementIR) -> dict[str, int]:
+    """The position of each symbol's last use, where terminators count as statements."""
+    last: dict[str, int] = {}
+    counted: set[int] = set()
+    position = len(ir) + len(ir.blocks)
+
+    def use(symbols: Iterable[Symbol]) -> None:
+        for symbol in symbols:
+            last.setdefault(symbol.name, position)
+
+    for block in reversed(ir.blocks):
+        position -= 1
+        use(block.terminator.operands)
+        for statement in reversed(block.statements):
+            position -= 1
+            use(statement.inputs)
+            if statement.snapshot is not None and id(statement.snapshot) not in counted:
+                counted.add(id(statement.snapshot))
+                use(statement.snapshot.values)
+    return last
+
+
+def _outline(
+    ir: StatementIR, group_of: dict[int, _Group], factory: StatementIRFactory
+) -> StatementIR:
+    """Replace each group's members by a call."""
+    used_outside: set[str] = set()
+    counted: set[int] = set()
+    for block in ir.blocks:
+        used_outside.update([symbol.name for symbol in block.terminator.operands])
+        for statement in block.statements:
+            group = group_of.get(id(statement))
+            for symbol in statement.inputs:
+                if group is None or symbol.name not in group.results:
+                    used_outside.add(symbol.name)
+            if statement.snapshot is not None and id(statement.snapshot) not in counted:
+                counted.add(id(statement.snapshot))
+                used_outside.update([symbol.name for symbol in statement.snapshot.values])
+
+    def call(group: _Group, members: list[Statement]) -> CallStatement:
+        operands = {symbol.name: symbol for member in members for symbol in member.inputs}
+        inputs = tuple([each for name, each in operands.items() if name not in group.results])
+        outputs = tuple(
+            [out for each in members for out in each.outputs if out.name in used_outside]
+        )
+        body = tuple([member.rebind(member.inputs, None) for member in members])
+        name = factory.create().name
+        factory.update(StatementIR(name, inputs, (Block(0, (), body, Return(outputs)),)))
+        return CallStatement(name, inputs, outputs, members[0].stack, group.snapshot)
+
+    blocks = []
+    for block in ir.blocks:
+        statements: list[Statement] = []
+        for group, run in groupby(block.statements, key=lambda each: group_of.get(id(each))):
+            members = list(run)
+            statements += members if group is None else [call(group, members)]
+        blocks.append(Block(block.label, block.params, tuple(statements), block.terminator))
+    return with_blocks(ir, blocks)
