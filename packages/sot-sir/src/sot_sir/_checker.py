@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import combinations
 
 from sot_infermeta import DataLayout, MetaTensor, OpCategory, ValueKind
 from sot_symbolic import DimExpr, ExpressionLimitError
@@ -184,12 +185,11 @@ def _check_op(statement: ApiStatement) -> None:
         ):
             raise IRError(f"%{output} is declared {declared}, but {op.name} gives {inferred}")
 
-    if op.category is OpCategory.ELEMENTWISE and operands:
-        whole = (statement.outputs[0].type or results[0]) if results else operands[0]
-        for operand in operands:
-            for size, full in zip(operand.shape[::-1], whole.shape[::-1], strict=False):
-                if size != 1 and _differ(size, full):
-                    raise IRError(f"{op.name} mixes the sizes {size} and {full} on one axis")
+    if op.category is OpCategory.ELEMENTWISE:
+        for one, other in combinations(operands, 2):
+            for ours, theirs in zip(one.shape[::-1], other.shape[::-1], strict=False):
+                if ours != 1 and theirs != 1 and _differ(ours, theirs):
+                    raise IRError(f"{op.name} mixes the sizes {ours} and {theirs} on one axis")
 
 
 def _same_representation(one: MetaTensor, other: MetaTensor) -> bool:

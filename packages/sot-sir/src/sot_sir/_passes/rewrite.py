@@ -8,7 +8,7 @@ from sot_infermeta import Effect, ValueKind
 
 from .._ir import Block, Branch, Jump, Leave, Return, StatementIR, Terminator
 from .._statements import ApiStatement, Statement
-from .._values import Snapshot, Symbol
+from .._values import Snapshot, Symbol, known_int
 
 # Plain ints, tested against `effects._value_`: an enum's own `&` costs ten times as much.
 READS = Effect.READS.value
@@ -33,9 +33,6 @@ class Renaming:
     def __init__(self) -> None:
         self._new: dict[str, Symbol] = {}
         self._snapshots: dict[int, Snapshot] = {}  # shared snapshots stay shared, and cost once
-
-    def __bool__(self) -> bool:
-        return bool(self._new)
 
     def replace(self, old: Symbol, new: Symbol) -> None:
         self._new[old.name] = new
@@ -90,13 +87,13 @@ def with_blocks(ir: StatementIR, blocks: Iterable[Block]) -> StatementIR:
 def can_stand_in(new: Symbol, old: Symbol) -> bool:
     """Whether the users of `old` stay well typed on `new`, which holds the same value.
 
-    An array must keep its size expressions, since its users' types are written in them.
+    Their types were derived from an array's size expressions and an int's constant value.
     """
     if new.type is None or old.type is None:
         return old.type is None
-    return old.type.kind is not ValueKind.ARRAY or (
-        new.type.shape == old.type.shape and new.type.layout.implies(old.type.layout)
-    )
+    if old.type.kind is not ValueKind.ARRAY:
+        return known_int(old) in (None, known_int(new))
+    return new.type.shape == old.type.shape and new.type.layout.implies(old.type.layout)
 
 
 def only_gives_its_value(statement: ApiStatement) -> bool:
