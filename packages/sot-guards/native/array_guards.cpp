@@ -28,7 +28,7 @@ public:
   const std::vector<int64_t> &sizes() const { return sizes_; }
 
   bool accepts(size_t axis, int64_t size) const {
-    return sizes_[axis] == kDynamic ? size >= minimum_ : size == sizes_[axis];
+    return NB_LIKELY(size == sizes_[axis]) || (sizes_[axis] == kDynamic && size >= minimum_);
   }
   bool accepts(PyArrayObject *array) const {
     if (size_t(PyArray_NDIM(array)) != rank())
@@ -40,8 +40,10 @@ public:
   }
   // A size that is no integer, such as a symbolic one, can only equal a static size.
   bool accepts(size_t axis, nb::handle size) const {
-    if (PyIndex_Check(size.ptr()))
-      return accepts(axis, integer_of(size, "a size"));
+    if (PyIndex_Check(size.ptr())) {
+      int64_t number = integer_of(size, "a size");
+      return number >= 0 && accepts(axis, number);
+    }
     return sizes_[axis] != kDynamic && size.equal(nb::int_(sizes_[axis]));
   }
 
@@ -87,14 +89,22 @@ PyArray_Descr *hold_dtype(Part &owner, nb::handle like) {
 
 // --- ndarrays ---
 
-struct NumPyDtypeMatchGuard : Guard {
+// The test for a subclass is a call. Kept apart, it costs an exact ndarray no saved registers.
+template <typename Derived> struct ArrayGuard : Guard {
+  int test(PyObject *value) const final {
+    return NB_LIKELY(PyArray_CheckExact(value)) ? test_array(value) : test_other(value);
+  }
+  NB_NOINLINE int test_other(PyObject *value) const { return as_array(value) && test_array(value); }
+  int test_array(PyObject *array) const {
+    return static_cast<const Derived *>(this)->holds(reinterpret_cast<PyArrayObject *>(array));
+  }
+};
+
+struct NumPyDtypeMatchGuard : ArrayGuard<NumPyDtypeMatchGuard> {
   explicit NumPyDtypeMatchGuard(nb::handle like) : dtype(hold_dtype(*this, like)) {
     dispatch = {dtype_key, uint64_t(dtype->type_num)};
   }
-  int test(PyObject *value) const override {
-    PyArrayObject *array = as_array(value);
-    return array && same_dtype(PyArray_DESCR(array), dtype);
-  }
+  bool holds(PyArrayObject *array) const { return same_dtype(PyArray_DESCR(array), dtype); }
   std::string arguments() const override {
     return from_python(reinterpret_cast<PyObject *>(dtype));
   }
@@ -102,21 +112,18 @@ struct NumPyDtypeMatchGuard : Guard {
   PyArray_Descr *dtype;
 };
 
-struct NumPyArrayShapeMatchGuard : Guard {
+struct NumPyArrayShapeMatchGuard : ArrayGuard<NumPyArrayShapeMatchGuard> {
   NumPyArrayShapeMatchGuard(nb::handle shape, nb::handle minimum) : pattern(*this, shape, minimum) {
     if (pattern.is_static())
       dispatch = {shape_key, sizes_key(pattern.sizes().data(), pattern.rank())};
   }
-  int test(PyObject *value) const override {
-    PyArrayObject *array = as_array(value);
-    return array && pattern.accepts(array);
-  }
+  bool holds(PyArrayObject *array) const { return pattern.accepts(array); }
   std::string arguments() const override { return pattern.text(); }
 
   ShapePattern pattern;
 };
 
-struct NumPyArrayLayoutMatchGuard : Guard {
+struct NumPyArrayLayoutMatchGuard : ArrayGuard<NumPyArrayLayoutMatchGuard> {
   explicit NumPyArrayLayoutMatchGuard(nb::handle name) {
     if (!PyUnicode_Check(name.ptr()))
       fail(PyExc_TypeError, "a layout must be a str, not " + type_name_of(name));
@@ -126,23 +133,19 @@ struct NumPyArrayLayoutMatchGuard : Guard {
                                  join(kLayoutNames, [](std::string known) { return known; }));
     signature.add(layout);
   }
-  int test(PyObject *value) const override {
-    PyArrayObject *array = as_array(value);
-    return array && layout_of(array) == layout;
-  }
+  bool holds(PyArrayObject *array) const { return layout_of(array) == layout; }
   std::string arguments() const override { return kLayoutNames[layout]; }
 
   int layout;
 };
 
-struct NumPyArrayStridesMatchGuard : Guard {
+struct NumPyArrayStridesMatchGuard : ArrayGuard<NumPyArrayStridesMatchGuard> {
   explicit NumPyArrayStridesMatchGuard(nb::handle expected) {
     for (const nb::object &item : items_of(expected, NPY_MAXDIMS, "the list of strides"))
       signature.add(strides.emplace_back(integer_of(item, "a stride")));
   }
-  int test(PyObject *value) const override {
-    PyArrayObject *array = as_array(value);
-    return array && size_t(PyArray_NDIM(array)) == strides.size() &&
+  bool holds(PyArrayObject *array) const {
+    return size_t(PyArray_NDIM(array)) == strides.size() &&
            std::equal(strides.begin(), strides.end(), PyArray_STRIDES(array));
   }
   std::string arguments() const override { return "[" + join(strides, spell_number) + "]"; }
@@ -150,14 +153,11 @@ struct NumPyArrayStridesMatchGuard : Guard {
   std::vector<int64_t> strides;
 };
 
-struct NumPyArrayWriteableMatchGuard : Guard {
+struct NumPyArrayWriteableMatchGuard : ArrayGuard<NumPyArrayWriteableMatchGuard> {
   explicit NumPyArrayWriteableMatchGuard(bool expected) : writeable(expected) {
     signature.add(writeable);
   }
-  int test(PyObject *value) const override {
-    PyArrayObject *array = as_array(value);
-    return array && bool(PyArray_ISWRITEABLE(array)) == writeable;
-  }
+  bool holds(PyArrayObject *array) const { return bool(PyArray_ISWRITEABLE(array)) == writeable; }
   std::string arguments() const override { return spell_bool(writeable); }
 
   bool writeable;

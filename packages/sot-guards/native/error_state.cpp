@@ -4,6 +4,7 @@
 #include "text.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace sot {
 namespace {
@@ -16,6 +17,29 @@ struct ErrorState {
 bool is_text(PyObject *value, const char *text) {
   return PyUnicode_Check(value) && PyUnicode_CompareWithASCIIString(value, text) == 0;
 }
+
+// A module's global that is read far more often than the module is written.
+class ModuleGlobal {
+public:
+  ModuleGlobal(const char *module, const char *name)
+      : dict_(nb::module_::import_(module).attr("__dict__")),
+        name_(own(PyUnicode_InternFromString(name))) {}
+
+  // Borrowed, or null if absent.
+  PyObject *get() {
+#if PY_VERSION_HEX < 0x030C0000 // later versions deprecate the tag
+    uint64_t version = reinterpret_cast<PyDictObject *>(dict_.ptr())->ma_version_tag;
+    if (std::exchange(version_, version) == version)
+      return value_;
+#endif
+    return value_ = PyDict_GetItem(dict_.ptr(), name_.ptr());
+  }
+
+private:
+  nb::object dict_, name_;
+  [[maybe_unused]] uint64_t version_ = 0;
+  PyObject *value_ = nullptr;
+};
 
 class NumPyModes {
 public:
@@ -45,7 +69,7 @@ public:
   }
 
 private:
-  Modes ask() const {
+  NB_NOINLINE Modes ask() const {
     nb::object by_flag = geterr_();
     Modes modes;
     int bit = 1;
@@ -68,36 +92,31 @@ private:
 class WarningFilters {
 public:
   WarningFilters() {
-    nb::module_ warnings = nb::module_::import_("warnings");
-    namespace_ = warnings.attr("__dict__");
     nb::object flags = nb::module_::import_("sys").attr("flags");
     if (nb::getattr(flags, "context_aware_warnings", nb::none()).equal(nb::int_(1)))
-      context_filters_ = warnings.attr("_get_filters");
+      context_filters_ = nb::module_::import_("warnings").attr("_get_filters");
   }
 
   // Whether a RuntimeWarning could be an error. When in doubt, it could.
   bool may_raise() {
-    nb::object filters = context_filters_.is_valid() ? context_filters_() : global(filters_name_);
+    nb::object filters =
+        context_filters_.is_valid() ? context_filters_() : nb::borrow(filters_.get());
     if (!filters.is_valid() || !PyList_Check(filters.ptr()))
       return true;
     Verdict verdict = is_known(filters.ptr()) ? verdict_ : learn(filters.ptr());
     if (verdict != Verdict::Default)
       return verdict == Verdict::Error;
-    nb::object action = global(default_name_);
+    nb::handle action = default_action_.get();
     if (action.is(harmless_default_))
       return false;
     if (!action.is_valid() || !PyUnicode_CheckExact(action.ptr()) || is_text(action.ptr(), "error"))
       return true;
-    harmless_default_ = action;
+    harmless_default_ = nb::borrow(action);
     return false;
   }
 
 private:
   enum class Verdict { Error, Harmless, Default };
-
-  nb::object global(nb::handle name) const {
-    return nb::borrow(PyDict_GetItemWithError(namespace_.ptr(), name.ptr()));
-  }
 
   // The list is changed in place, but each filter in it is an immutable tuple.
   bool is_known(PyObject *filters) const {
@@ -106,7 +125,7 @@ private:
            std::equal(items, items + Py_SIZE(filters), &PyTuple_GET_ITEM(known_.ptr(), 0));
   }
 
-  Verdict learn(PyObject *filters) {
+  NB_NOINLINE Verdict learn(PyObject *filters) {
     nb::object copy = own(PyList_AsTuple(filters));
     Verdict verdict = Verdict::Default;
     for (Py_ssize_t i = 0; verdict == Verdict::Default && i < Py_SIZE(copy.ptr()); ++i)
@@ -129,9 +148,8 @@ private:
     return matches_all ? Verdict::Harmless : Verdict::Default;
   }
 
-  nb::object namespace_, context_filters_;
-  nb::object filters_name_ = own(PyUnicode_InternFromString("filters"));
-  nb::object default_name_ = own(PyUnicode_InternFromString("defaultaction"));
+  ModuleGlobal filters_{"warnings", "filters"}, default_action_{"warnings", "defaultaction"};
+  nb::object context_filters_;
   nb::object known_ = nb::tuple(), harmless_default_ = nb::str("default");
   Verdict verdict_ = Verdict::Default;
 };

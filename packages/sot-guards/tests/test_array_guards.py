@@ -41,6 +41,7 @@ def test_static_and_dynamic_sizes(kind):
 def test_only_the_general_guards_take_other_tensors():
     assert sg.ShapeMatchGuard([None, 3]).check(tensor([np.int64(5), 3]))
     assert not sg.ShapeMatchGuard([None, 3]).check(tensor(("n", 3)))
+    assert not sg.ShapeMatchGuard([None, 3]).check(tensor((-1, 3)))
     assert not sg.ShapeMatchGuard([2]).check(tensor())
     assert sg.DtypeMatchGuard(np.float32).check(tensor())
     assert not sg.DtypeMatchGuard(np.float64).check(tensor(dtype=None))
@@ -49,6 +50,12 @@ def test_only_the_general_guards_take_other_tensors():
     assert not sg.DtypeMatchGuard(foreign).check(tensor())
     assert not sg.NumPyDtypeMatchGuard("f4").check(tensor())
     assert not sg.NumPyArrayShapeMatchGuard((2, 3)).check(tensor())
+
+
+def test_a_subclass_counts_as_an_ndarray():
+    array = np.ma.zeros((2, 3))
+    assert sg.NumPyDtypeMatchGuard("f8").check(array)
+    assert not sg.NumPyArrayShapeMatchGuard((3, 2)).check(array)
 
 
 def test_strides_and_writability():
