@@ -209,3 +209,30 @@ def test_renaming_keeps_a_shared_snapshot_shared(w):
     _, one, other = eliminate_common_subexpressions(w.finish()).statements
     assert one.snapshot is other.snapshot
     assert (one.snapshot.values, one.snapshot.token) == ((first,), token)
+
+
+def test_repeated_views_are_not_the_same_object(w):
+    x = w.input("x", array(N))
+    first, second = w("alias", x), w("alias", x)
+    ir = w.finish(w("same", first, second), w("same", first, x), w("same", first, first))
+    assert interpret(optimize(ir, StatementIRFactory()), [np.zeros(2)]) == (False, False, True)
+
+
+@pytest.mark.parametrize(("missing", "expected"), [(0, [1, 1, 1]), (1, [1, 1, 0])])
+def test_only_a_whole_slice_is_its_array(w, missing, expected):
+    x = w.input("x", array(N))
+    length = w("py_sub", w("dim", x, axis=0), missing)
+    view = w("slice", x, 0, length, 1, axis=0)
+    w("assign", view, 1.0)
+    ir, values = eliminate_common_subexpressions(w.finish(w("dim", view, axis=0))), np.zeros(3)
+    assert interpret(ir, [values]) == (3 - missing,)
+    assert values.tolist() == expected
+    assert any(view in each.inputs for each in ir.statements) == bool(missing)
+
+
+def test_assigning_an_array_its_own_prefix_is_kept(w):
+    x = w.input("x", array(N))
+    w("assign", x, w("slice", x, 0, 1, 1, axis=0))
+    values = np.arange(1.0, 4.0)
+    interpret(eliminate_common_subexpressions(w.finish()), [values])
+    assert values.tolist() == [1, 1, 1]
