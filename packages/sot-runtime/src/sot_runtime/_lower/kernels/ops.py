@@ -1,7 +1,8 @@
 """LLVM text for elementwise operations, giving the bits that NumPy's loops give.
 
-At width 1 the text is plain scalar IR. Wider text uses constrained intrinsics, because LLVM may
-otherwise drop or invent floating-point flags; its function must have the `strictfp` attribute.
+A kernel's text is strict: it uses constrained intrinsics, because LLVM may otherwise drop or invent
+floating-point flags, and its function must have the `strictfp` attribute. The host function reads
+no flags, so its text is plain.
 """
 
 from __future__ import annotations
@@ -44,8 +45,8 @@ def can_cast(source: DType, target: DType) -> bool:
 class _Lanes:
     """Writes instructions on values of one dtype and width."""
 
-    def __init__(self, out: FunctionText, dtype: DType, width: int) -> None:
-        self.out, self.dtype, self.width = out, dtype, width
+    def __init__(self, out: FunctionText, dtype: DType, width: int, strict: bool) -> None:
+        self.out, self.dtype, self.width, self.strict = out, dtype, width, strict
         self.bits = 8 * dtype.itemsize
         self.signed = dtype.kind == "i"
         self.element = llvm_type(dtype)
@@ -54,9 +55,9 @@ class _Lanes:
         self.suffix = element_suffix if width == 1 else f"v{width}{element_suffix}"
 
     def of(self, dtype: DType) -> _Lanes:
-        return _Lanes(self.out, dtype, self.width)
+        return _Lanes(self.out, dtype, self.width, self.strict)
 
-    def constant(self, value: float) -> str:
+    def constant(self, value: float | str) -> str:
         return str(value) if self.width == 1 else f"splat ({self.element} {value})"
 
     def binary(self, instruction: str, a: str, b: str) -> str:
@@ -77,7 +78,7 @@ class _Lanes:
         values = [*operands, *(f'!"{text}"' for text in metadata)]
         self.out.declare(f"declare {result.type} @llvm.{name}({', '.join(types)})")
         arguments = ", ".join(f"{kind} {value}" for kind, value in zip(types, values, strict=True))
-        attribute = "" if self.width == 1 else " strictfp"
+        attribute = " strictfp" * self.strict
         return self.out.value(f"call {result.type} @llvm.{name}({arguments}){attribute}")
 
     def intrinsic(self, name: str, *operands: str) -> str:
@@ -88,25 +89,25 @@ class _Lanes:
         return self.call(name, result, operands, *modes, "fpexcept.strict")
 
     def arithmetic(self, instruction: str, a: str, b: str) -> str:
-        if self.width == 1:
+        if not self.strict:
             return self.binary(instruction, a, b)
         return self.constrained(f"{instruction}.{self.suffix}", self, (a, b), "round.tonearest")
 
     def math(self, name: str, a: str, *, rounds: bool = False) -> str:
-        if self.width == 1:
+        if not self.strict:
             return self.intrinsic(name, a)
         modes = ["round.tonearest"] * rounds
         return self.constrained(f"{name}.{self.suffix}", self, (a,), *modes)
 
     def convert_float(self, instruction: str, a: str, target: _Lanes) -> str:
-        if self.width == 1:
+        if not self.strict:
             return self.convert(instruction, a, target)
         modes = ["round.tonearest"] * (instruction in ("sitofp", "uitofp", "fptrunc"))
         name = f"{instruction}.{target.suffix}.{self.suffix}"
         return self.constrained(name, target, (a,), *modes)
 
     def fcmp(self, predicate: str, a: str, b: str) -> str:
-        if self.width == 1:
+        if not self.strict:
             return self.binary(f"fcmp {predicate}", a, b)
         return self.constrained(f"fcmp.{self.suffix}", self.of(_BOOL), (a, b), predicate)
 
@@ -148,12 +149,12 @@ def _cast(source: _Lanes, a: str, target: _Lanes) -> str:
 
 def _float_to_int(source: _Lanes, a: str, target: _Lanes) -> str:
     converted = source.convert_float("fptosi", a, target)
-    if source.width > 1:
+    if source.strict:
         return converted
     # Out of range the processor gives the least integer, but the optimiser may give anything.
     limit = 1 << (target.bits - 1)
-    fits = source.fcmp("olt", source.intrinsic("fabs", a), f"{limit}.0")
-    return target.select(fits, converted, str(-limit))
+    fits = source.fcmp("olt", source.intrinsic("fabs", a), source.constant(f"{limit}.0"))
+    return target.select(fits, converted, target.constant(-limit))
 
 
 def _compare_mixed(x: _Lanes, y: _Lanes, relation: str, a: str, b: str) -> str:
@@ -195,9 +196,7 @@ def _signbit(x: _Lanes, a: str) -> str:
 
 
 def _against_infinity(x: _Lanes, predicate: str, a: str) -> str:
-    infinity = "0x7FF0000000000000"
-    bound = infinity if x.width == 1 else f"splat ({x.element} {infinity})"
-    return x.fcmp(predicate, x.intrinsic("fabs", a), bound)
+    return x.fcmp(predicate, x.intrinsic("fabs", a), x.constant("0x7FF0000000000000"))
 
 
 def _floor_division(x: _Lanes, part: str, a: str, b: str) -> str:
@@ -337,13 +336,14 @@ def emit_op(
     result_dtype: DType,
     operands: Sequence[str],
     width: int,
+    plain: bool = False,
 ) -> str | None:
     """Write one operation and return its value, or write nothing if it needs NumPy's loop.
 
-    At width 1, integer `floor_divide` and `remainder` start new blocks, and the caller must have
-    ruled out a zero divisor and overflow.
+    Vectors are strict unless `plain`. At width 1, integer `floor_divide` and `remainder`
+    start new blocks, and the caller must have ruled out a zero divisor and overflow.
     """
-    x = _Lanes(out, dtypes[0], width)
+    x = _Lanes(out, dtypes[0], width, strict=width > 1 and not plain)
     if op == "cast":
         possible = can_cast(x.dtype, result_dtype)
         return _cast(x, operands[0], x.of(result_dtype)) if possible else None

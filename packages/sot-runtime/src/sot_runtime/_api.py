@@ -1,0 +1,117 @@
+"""`jit` and `stats`."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FunctionType, MethodType
+from typing import Any, TypeVar, cast, overload
+
+from sot_runtime._decode import suspends
+from sot_runtime._execute import Driver
+from sot_runtime._native import _frames, _machine
+
+__sot_hidden__ = True
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SWITCH = {"": False, "0": False, "false": False, "1": True, "true": True}
+_MAX_THREADS = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Stats:
+    """What has happened to a compiled function so far."""
+
+    calls: int
+    compiles: int
+    breaks: int
+    side_exits: int
+    fallbacks: int
+
+
+def _apply_environment() -> bool:
+    """Set the number of threads, and return whether compiling is switched off."""
+    threads = os.environ.get("SOT_NUM_THREADS", "").strip()
+    if threads:
+        if not (threads.isascii() and threads.isdigit() and 1 <= int(threads) <= _MAX_THREADS):
+            raise ValueError(
+                f"SOT_NUM_THREADS must be a whole number from 1 to {_MAX_THREADS}, not {threads!r}"
+            )
+        _machine.set_threads(int(threads))
+    disable = os.environ.get("SOT_DISABLE", "")
+    if disable.strip().lower() not in _SWITCH:
+        raise ValueError(f"SOT_DISABLE must be 0, 1, true or false, not {disable!r}")
+    return _SWITCH[disable.strip().lower()]
+
+
+@functools.cache
+def _warn_unsupported() -> None:
+    version = f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.minor}"
+    warnings.warn(f"sot does not support {version}: functions run uncompiled", stacklevel=4)
+
+
+def _as_function(target: Callable[..., Any]) -> FunctionType:
+    if isinstance(target, FunctionType):
+        return target
+
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        return target(*args, **kwargs)
+
+    return cast("FunctionType", forward)
+
+
+def _wrap(target: Any, fullgraph: bool) -> Any:
+    if isinstance(target, staticmethod | classmethod):
+        return type(target)(_wrap(target.__func__, fullgraph))
+    if isinstance(target, MethodType):
+        return MethodType(_wrap(target.__func__, fullgraph), target.__self__)
+    if isinstance(target, _frames.JitFunction):
+        target = target._function
+    if not callable(target):
+        raise TypeError(f"jit needs a function, not {type(target).__name__}; options go by keyword")
+    disabled = _apply_environment()
+    if not _frames.SUPPORTED:
+        _warn_unsupported()
+    function = _as_function(target)
+    driver = Driver(function, fullgraph)
+    compiled = _frames.JitFunction(function, driver.cache, driver)
+    if function is not target:
+        functools.update_wrapper(compiled, target, updated=())
+    compiled._plain = (
+        disabled or not _frames.SUPPORTED or (suspends(function.__code__) and not fullgraph)
+    )
+    return compiled
+
+
+@overload
+def jit(function: F, /, *, fullgraph: bool = False, device: str = "cpu") -> F: ...
+@overload
+def jit(*, fullgraph: bool = False, device: str = "cpu") -> Callable[[F], F]: ...
+def jit(function: Any = ..., /, *, fullgraph: bool = False, device: str = "cpu") -> Any:
+    """Compile `function` when it is called, keeping its results and its behaviour.
+
+    Use it as `@jit` or `@jit(fullgraph=True)`. With `fullgraph`, code that cannot be compiled
+    raises `GraphBreakError` instead of running in CPython.
+    """
+    if not isinstance(fullgraph, bool):
+        raise TypeError(f"fullgraph must be True or False, not {fullgraph!r}")
+    if device != "cpu":
+        raise ValueError(f"device must be 'cpu', not {device!r}")
+    if function is ...:
+        return functools.partial(_wrap, fullgraph=fullgraph)
+    return _wrap(function, fullgraph)
+
+
+def stats(function: Callable[..., Any]) -> Stats:
+    """The counters of a function, or a method, that `jit` returned."""
+    compiled = function.__func__ if isinstance(function, MethodType) else function
+    if not isinstance(compiled, _frames.JitFunction):
+        raise TypeError(f"stats needs a function that jit returned, not {function!r}")
+    counted = compiled._driver.counters
+    fallbacks = counted.fallbacks + compiled._fallbacks
+    return Stats(compiled._calls, counted.compiles, counted.breaks, counted.side_exits, fallbacks)

@@ -1,0 +1,120 @@
+"""Control flow of decoded code: loops, the order of translation, liveness and cold paths."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .instructions import Instruction, Opcode
+
+Successors = Sequence[tuple[int, ...]]
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    """A natural loop. Its instructions hold the ranks from `first` (the header's) to `last`."""
+
+    first: int
+    last: int  # the rank at which back edges wait, after the whole body
+    assigned: frozenset[int]  # the local slots that the body stores to
+
+
+def successors_of(instructions: Sequence[Instruction]) -> Successors:
+    """Where each instruction can go when nothing is raised."""
+    result: list[tuple[int, ...]] = []
+    for index, instruction in enumerate(instructions):
+        ends = instruction.opcode in (Opcode.RETURN, Opcode.RAISE, Opcode.JUMP)
+        following = () if ends or index + 1 == len(instructions) else (index + 1,)
+        result.append(following + (() if instruction.target is None else (instruction.target,)))
+    return result
+
+
+def _reverse_post_order(successors: Successors) -> list[int]:
+    order, seen, path = [], {0}, [(0, iter(reversed(successors[0])))]
+    while path:
+        index, rest = path[-1]
+        following = next((other for other in rest if other not in seen), None)
+        if following is None:
+            order.append(index)
+            path.pop()
+        else:
+            seen.add(following)
+            path.append((following, iter(reversed(successors[following]))))
+    return order[::-1]
+
+
+def _loop_bodies(place: dict[int, int], predecessors: dict[int, list[int]]) -> dict[int, set[int]]:
+    bodies = {}
+    for header in place:
+        work = [source for source in predecessors[header] if place[source] >= place[header]]
+        if work:
+            body = bodies[header] = {header}
+            while work:
+                if (index := work.pop()) not in body:
+                    body.add(index)
+                    work += predecessors[index]
+    return bodies
+
+
+def order_and_loops(
+    instructions: Sequence[Instruction], successors: Successors
+) -> tuple[dict[int, int], dict[int, Loop], frozenset[int]]:
+    """Rank the reachable instructions so that forward edges ascend and loops are contiguous.
+
+    Returns the ranks, the loops by header, and the instructions where paths join.
+    """
+    place = {index: at for at, index in enumerate(_reverse_post_order(successors))}
+    predecessors: dict[int, list[int]] = {index: [] for index in place}
+    for index in place:
+        for following in successors[index]:
+            predecessors[following].append(index)
+    bodies = _loop_bodies(place, predecessors)
+
+    def enclosing(index: int) -> tuple[int, ...]:
+        return tuple(place[header] for header, body in bodies.items() if index in body)
+
+    keys = {index: (*enclosing(index), place[index]) for index in place}
+    ends = {header: (*enclosing(header), len(place)) for header in bodies}
+    rank_of = {key: rank for rank, key in enumerate(sorted([*keys.values(), *ends.values()]))}
+    stores = (Opcode.STORE_LOCAL, Opcode.DELETE_LOCAL)
+    loops = {
+        header: Loop(
+            rank_of[keys[header]],
+            rank_of[ends[header]],
+            frozenset(instructions[i].arg for i in body if instructions[i].opcode in stores),
+        )
+        for header, body in bodies.items()
+    }
+    joins = frozenset(index for index, sources in predecessors.items() if len(sources) > 1)
+    return {index: rank_of[key] for index, key in keys.items()}, loops, joins
+
+
+def live_slots(instructions: Sequence[Instruction], successors: Successors) -> list[int]:
+    """For each instruction, a bit mask of the slots that it or later code may read."""
+    live = [0] * len(instructions)
+    changed = True
+    while changed:
+        changed = False
+        for index in reversed(range(len(instructions))):
+            instruction = instructions[index]
+            mask = 0
+            for following in successors[index]:
+                mask |= live[following]
+            if instruction.opcode is Opcode.STORE_LOCAL:
+                mask &= ~(1 << instruction.arg)
+            elif instruction.opcode in (Opcode.LOAD_LOCAL, Opcode.DELETE_LOCAL):
+                mask |= 1 << instruction.arg
+            if instruction.handler is not None:
+                mask |= live[instruction.handler]
+            if mask != live[index]:
+                live[index], changed = mask, True
+    return live
+
+
+def bound_to_raise(instructions: Sequence[Instruction], successors: Successors) -> frozenset[int]:
+    """The instructions from which every path runs forward into a `raise`."""
+    cold: set[int] = set()
+    for index in reversed(range(len(instructions))):
+        if instructions[index].opcode is Opcode.RAISE or (
+            successors[index] and cold.issuperset(successors[index])
+        ):
+            cold.add(index)
+    return frozenset(cold)

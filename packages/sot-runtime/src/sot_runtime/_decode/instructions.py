@@ -1,0 +1,71 @@
+"""The small instruction set that every CPython version decodes to."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+
+class Opcode(Enum):
+    """What an instruction does. A comment gives its argument, where it has one."""
+
+    NOP = auto()
+    POP = auto()
+    COPY = auto()  # depth
+    SWAP = auto()  # depth
+    PUSH_NULL = auto()
+    LOAD_CONST = auto()  # the value
+    LOAD_LOCAL = auto()  # slot
+    STORE_LOCAL = auto()  # slot
+    DELETE_LOCAL = auto()  # slot
+    LOAD_CELL = auto()  # slot
+    STORE_CELL = auto()  # slot
+    LOAD_GLOBAL = auto()  # (name, whether a NULL goes first)
+    STORE_GLOBAL = auto()  # name
+    LOAD_ATTRIBUTE = auto()  # (name, whether a NULL goes first)
+    STORE_ATTRIBUTE = auto()  # name
+    DELETE_ATTRIBUTE = auto()  # name
+    STORE_ITEM = auto()
+    DELETE_ITEM = auto()
+    OPERATE = auto()  # (function, operand count)
+    CONTAINS = auto()  # whether it is negated
+    BUILD_TUPLE = auto()  # length
+    BUILD_LIST = auto()  # length
+    BUILD_SET = auto()  # length
+    BUILD_DICT = auto()  # length
+    BUILD_KEYED_DICT = auto()  # length; the keys are a constant tuple
+    BUILD_STRING = auto()  # length
+    FORMAT = auto()  # (conversion, whether a format spec is on the stack)
+    ADD_TO = auto()  # (method name, depth of the container, operand count)
+    MERGE_KEYWORDS = auto()  # depth of the dict
+    UNPACK = auto()  # (targets before the star, targets after it or None)
+    MAKE_FUNCTION = auto()  # the attributes on the stack, deepest first
+    CALL = auto()  # (argument count, keyword names)
+    CALL_STARRED = auto()  # whether there is a dict of keywords
+    ENTER_CONTEXT = auto()
+    JUMP = auto()
+    JUMP_IF = auto()  # (truth that jumps, whether a jump keeps the operand)
+    JUMP_IF_NONE = auto()  # whether None jumps
+    FOR_ITER = auto()
+    RETURN = auto()
+    RAISE = auto()
+    UNKNOWN = auto()  # CPython's name for it
+
+
+@dataclass(frozen=True, slots=True)
+class Instruction:
+    opcode: Opcode
+    arg: Any
+    start: int  # where CPython can resume: prefixes such as EXTENDED_ARG are included
+    offset: int  # where CPython stands while it runs, which is where to throw
+    line: int
+    target: int | None = None  # index of the instruction that a jump goes to
+    handler: int | None = None  # index of the instruction that an exception goes to
+
+
+@dataclass(frozen=True, slots=True)
+class Slots:
+    """How a frame's local slots are laid out."""
+
+    names: tuple[str, ...]
+    cells: tuple[int, ...]  # slots that the prologue wraps in new cells
+    first_free: int  # the closure's cells fill the slots from here on

@@ -1,0 +1,46 @@
+"""The pipeline from a translation to a program that a cache can select."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sot_runtime._lower.host import compile_program
+from sot_runtime._native import _frames
+from sot_runtime._translate import ExitPlan, Reason, Translation
+from sot_sir import Leave, StatementIR, check, optimize
+
+# The tests set this, so that a fault in the compiler fails them instead of costing speed.
+strict = False
+
+
+def breaks_in(ir: StatementIR) -> Iterator[Reason]:
+    for block in ir.blocks:
+        if isinstance(block.terminator, Leave):
+            plan = block.terminator.snapshot.token
+            if isinstance(plan, ExitPlan) and plan.reason is not None:
+                yield plan.reason
+
+
+def _without_unused_inputs(ir: StatementIR) -> StatementIR:
+    used = set()
+    for block in ir.blocks:
+        used.update(block.terminator.operands)
+        for statement in block.statements:
+            used.update(statement.inputs, statement.snapshot.values if statement.snapshot else ())
+    return StatementIR(ir.name, tuple(filter(used.__contains__, ir.inputs)), ir.blocks)
+
+
+def install(translation: Translation, cache: _frames.Cache) -> None:
+    """Compile, and add the program to `cache` only once every stage has succeeded."""
+    policy, factory = translation.policy, translation.factory
+    ir = optimize(
+        translation.ir,
+        factory,
+        fuse_writes=not policy.interrupts,
+        keep_warnings=bool(policy.watched),
+    )
+    ir = _without_unused_inputs(ir)
+    if strict:
+        check(ir, factory)
+    cache.add(compile_program(ir, factory, policy), len(ir.inputs))
+    cache.tree.add_guard_chain(translation.chain, [translation.sources[s] for s in ir.inputs])

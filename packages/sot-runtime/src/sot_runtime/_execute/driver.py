@@ -1,0 +1,167 @@
+"""The slow paths of one compiled function. The user's code never sees these frames."""
+
+from __future__ import annotations
+
+import threading
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from sot_guards import GuardTree
+from sot_runtime._native import _frames, _machine
+from sot_runtime._native._frames import MISS, RUN_PLAIN
+from sot_runtime._translate import (
+    ExitPlan,
+    Experience,
+    Then,
+    Translation,
+    translate_call,
+    translate_frames,
+)
+
+from . import compiler
+from .errors import GraphBreakError, describe
+from .frames import Frames
+
+__sot_hidden__ = True
+
+MAX_VERSIONS = 32  # for the function's start, and for each point at which compiled code resumes
+_OFTEN = 16  # a side exit taken this many times gets compiled code of its own
+# Leaving and re-entering costs about this many seconds. A call that does so this many times in a
+# row with less work in between is faster in CPython.
+_ROUND_TRIP, _PATIENCE = 10e-6, 200
+
+_compiling = threading.RLock()
+
+
+@dataclass(slots=True)
+class Counters:
+    compiles: int = 0
+    breaks: int = 0
+    side_exits: int = 0
+    fallbacks: int = 0
+
+
+class Driver:
+    def __init__(self, function: FunctionType, fullgraph: bool) -> None:
+        self._function, self._fullgraph = function, fullgraph
+        self._experience = Experience()
+        self._continuations: dict[Hashable, _frames.Cache] = {}
+        self._exits_taken: Counter[ExitPlan] = Counter()
+        self.cache = _frames.Cache(GuardTree())
+        self.counters = Counters()
+
+    # Compiling
+
+    def _refuse(self, cache: _frames.Cache, why: str, cause: Exception | None = None) -> None:
+        """Stop adding versions to `cache`. Those that it has still run."""
+        message = f"{self._function.__qualname__}() {why}"
+        if self._fullgraph:
+            raise GraphBreakError(message) from cause
+        cache.closed = True
+
+    def _compile(self, cache: _frames.Cache, translate: Callable[[], Translation]) -> None:
+        if cache.tree.chain_count >= MAX_VERSIONS:
+            why = f"has {MAX_VERSIONS} compiled versions, so calls that match none run in CPython"
+            self._refuse(cache, why)
+            if cache is self.cache:
+                warnings.warn(f"sot: {self._function.__qualname__}() {why}", stacklevel=4)
+            return
+        try:
+            translation = translate()
+            reason = next(compiler.breaks_in(translation.ir), None)
+            if not (self._fullgraph and reason):
+                compiler.install(translation, cache)
+                self.counters.compiles += 1
+                return
+        except Exception as fault:
+            if compiler.strict:
+                raise
+            self._refuse(cache, f"could not be compiled: {fault!r}", fault)
+            return
+        assert reason is not None
+        raise GraphBreakError(describe(reason))
+
+    def _run(
+        self, cache: _frames.Cache, slots: list[Any], translate: Callable[[], Translation]
+    ) -> Any:
+        """Run the version that fits, compiling it first if need be. RUN_PLAIN if there is none."""
+        versions = cache.tree.chain_count
+        if (outcome := cache.run(slots)) is MISS:
+            with _compiling:
+                if cache.tree.chain_count == versions:
+                    self._compile(cache, translate)
+                    versions = -1
+            if (outcome := cache.run(slots)) is MISS and versions >= 0:  # another thread's version
+                return self._run(cache, slots, translate)
+        return RUN_PLAIN if outcome is MISS else outcome
+
+    # Running
+
+    def miss(self, slots: list[Any]) -> Any:
+        function, experience = self._function, self._experience
+        if function.__code__ in experience.recursive and not self._fullgraph:
+            self.cache.closed = True  # each level would pay for a graph break
+            return RUN_PLAIN
+        outcome = self._run(self.cache, slots, lambda: translate_call(function, slots, experience))
+        return self.leave(outcome) if type(outcome) is _machine.Exit else outcome
+
+    def _continue(self, frames: Frames) -> Any:
+        """Hand the frames' values to compiled code. They stay with the frames if there is none."""
+        if (cache := self._continuations.get(point := frames.point)) is None:
+            cache = self._continuations[point] = _frames.Cache(GuardTree())
+        sizes = list(map(len, frames.slots))
+        flat = [value for slots in frames.slots for value in slots]
+        frames.slots.clear()
+
+        def by_frame() -> list[list[Any]]:
+            values = iter(flat)
+            return [[next(values) for _ in range(size)] for size in sizes]
+
+        outcome = self._run(
+            cache, flat, lambda: translate_frames(frames.places, by_frame(), self._experience)
+        )
+        if outcome is RUN_PLAIN:
+            frames.slots = by_frame()
+        return outcome
+
+    def leave(self, outcome: Any) -> Any:
+        """Go on from an exit until the call is over, in constant stack depth."""
+        counters, retried, idle = self.counters, False, 0
+        while type(outcome) is _machine.Exit:
+            plan: ExitPlan = outcome.program.keep.tokens[outcome.index]
+            error, outcome.error = outcome.error, None  # type: ignore[misc]
+            for call, index in plan.lessons:
+                self._experience.learn(call, outcome.values[index])
+            frames = Frames.rebuild(plan, outcome.values)
+
+            goes_on = error is None and plan.then in (Then.CALL, Then.CONTINUE)
+            if plan.reason is not None:
+                counters.breaks += 1
+            elif not goes_on:
+                counters.side_exits += 1
+                if error is None and plan.then is Then.FINISH and not retried:
+                    self._exits_taken[plan] += 1
+                    goes_on = retried = self._exits_taken[plan] >= _OFTEN
+            if goes_on and plan.then is Then.CALL:
+                try:
+                    frames.make_call(plan.keywords)
+                except BaseException as raised:
+                    error, goes_on = raised, False
+
+            if goes_on and (idle < _PATIENCE or self._fullgraph):
+                started = time.perf_counter()
+                outcome = self._continue(frames)
+                idle = idle + 1 if time.perf_counter() - started < _ROUND_TRIP else 0
+                if outcome is not RUN_PLAIN:
+                    continue
+            counters.fallbacks += goes_on
+            try:
+                return frames.finish(error)
+            finally:
+                error = None  # or the traceback and this frame would keep each other alive
+        return outcome

@@ -1,0 +1,199 @@
+"""The host function: control flow, scalars, small arrays and launches, as one LLVM function.
+
+Every reference that it holds is also in a slot, so that however it leaves, the runtime can hand
+the values back and release them without more code.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sot_infermeta import Effect, ValueKind
+from sot_runtime._lower.kernels import FloatPolicy
+from sot_runtime._lower.kernels.nest import is_array, type_of
+from sot_runtime._lower.llvm import compile_module, vector_bits
+from sot_runtime._native import _machine
+from sot_sir import (
+    ApiStatement,
+    Block,
+    Branch,
+    CallStatement,
+    Jump,
+    Leave,
+    MethodStatement,
+    Return,
+    Snapshot,
+    Statement,
+    StatementIR,
+    StatementIRFactory,
+    Symbol,
+)
+
+from . import arrays, scalars  # noqa: F401  (they fill LOWERINGS)
+from .function import LOWERINGS, METADATA, PYTHON_KINDS, RAISE, HostFunction, Leaf, value_type
+from .groups import lower_group
+from .objects import lower_method_call, unbox_scalar
+from .ownership import Ownership, is_object
+
+_VISIBLE = Effect.WRITES | Effect.OPAQUE
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """What a program keeps alive. `tokens` holds the token of each exit's snapshot."""
+
+    tokens: tuple[object, ...]
+    code: tuple[object, ...]
+
+
+class _Writer:
+    def __init__(self, ir: StatementIR, factory: StatementIRFactory, policy: FloatPolicy) -> None:
+        self.ir, self.ownership = ir, Ownership(ir)
+        self.h = HostFunction(self.ownership, factory, policy)
+        self._incoming: dict[Symbol, list[str]] = {}
+        self._phis: dict[Symbol, int] = {}  # the line of each, to be finished at the end
+        self.exits: list[list[Leaf]] = []
+        self.word_count = 1
+
+    def write(self) -> str:
+        h, out = self.h, self.h.out
+        for index, symbol in enumerate(self.ir.inputs):
+            self._input(symbol, index)
+        out.line(f"br label %B{self.ir.blocks[0].label}")
+        for block in self.ir.blocks:
+            self._block(block)
+        for index, (snapshot, label) in enumerate(h.exit_labels.items()):
+            out.start_block(label)
+            self._exit(snapshot)
+            out.line(f"ret i64 {index}")
+        out.start_block(RAISE)
+        out.line("ret i64 -2")
+        for symbol, line in self._phis.items():
+            out.lines[line] += ", ".join(self._incoming[symbol])
+        h.finish_kernels()
+        out.lines[:0] = h.stack_space
+        parameters = ", ".join(
+            f"ptr noalias %{n}" for n in ("inputs", "constants", "slots", "words")
+        )
+        width = f'"min-legal-vector-width"="{vector_bits()}"'
+        body = out.render(f"define i64 @host({parameters}) nounwind {width}")
+        return "\n".join([*sorted(out.declarations), body, METADATA])
+
+    def _input(self, symbol: Symbol, index: int) -> None:
+        h = self.h
+        h.given[symbol] = "input", index
+        if symbol not in self.ownership.computed_with:
+            return
+        source = h.word("%inputs", 8 * index, "ptr")
+        if is_array(symbol):
+            h.own(symbol, h.non_null(h.call("ptr", "sot_array_wrap", f"ptr {source}")))
+        else:  # the guards have checked its type
+            h.values[symbol] = (
+                source if is_object(symbol) else unbox_scalar(h, source, type_of(symbol))[1]
+            )
+
+    def _block(self, block: Block) -> None:
+        h, out = self.h, self.h.out
+        out.start_block(f"B{block.label}")
+        for symbol in block.params:
+            h.values[symbol] = out.value(f"phi {value_type(type_of(symbol))} ")
+            self._phis[symbol] = len(out.lines) - 1
+        for symbol in block.params:
+            if symbol in self.ownership.slots:
+                h.own(symbol, h.values[symbol])
+        unused, *deaths = self.ownership.deaths(block)
+        h.release(unused)
+        for statement, dying in zip(block.statements, deaths, strict=True):
+            self._statement(statement)
+            h.release(dying)
+        h.settle_floats()
+        self._terminator(block)
+
+    def _statement(self, statement: Statement) -> None:
+        h = self.h
+        if statement.effects & _VISIBLE or statement.snapshot not in (None, h.watch_snapshot):
+            h.settle_floats()
+        if isinstance(statement, CallStatement):
+            lower_group(h, statement)
+        elif isinstance(statement, MethodStatement):
+            lower_method_call(h, statement)
+        else:
+            assert isinstance(statement, ApiStatement)
+            if (value := LOWERINGS[statement.op.name](h, statement)) is not None:
+                h.values[statement.outputs[0]] = value
+
+    def _terminator(self, block: Block) -> None:
+        h, out, live = self.h, self.h.out, self.ownership.at_terminator(block)
+        match block.terminator:
+            case Jump(target, args):
+                self._edge(live, target, args)
+            case Branch(condition, if_true, if_false):
+                labels = out.new_label(), out.new_label()
+                out.line(f"br i1 {h.values[condition]}, label %{labels[0]}, label %{labels[1]}")
+                for label, target in zip(labels, (if_true, if_false), strict=True):
+                    out.start_block(label)
+                    self._edge(live, target, ())
+            case Return((result,)):
+                out.line(f"store ptr {h.retain(result)}, ptr %words")
+                out.line("ret i64 -1")
+            case Leave(snapshot):
+                out.line(f"br label %{h.exit_label(snapshot)}")
+
+    def _edge(self, live: set[Symbol], target: int, args: tuple[Symbol, ...]) -> None:
+        """Each parameter gets a reference of its own: a dying argument's, or a new one."""
+        h = self.h
+        dying = live - self.ownership.live_in[target]
+        values = []
+        for arg in args:
+            if arg in dying:
+                dying.remove(arg)
+                h.disown(arg)
+            elif is_array(arg) or is_object(arg):
+                h.retain(arg)
+            values.append(h.pointer(arg))
+        h.release(self.ownership.in_order(dying))
+        for param, value in zip(self.ir.block(target).params, values, strict=True):
+            self._incoming.setdefault(param, []).append(f"[{value}, %{h.out.current_label}]")
+        h.out.line(f"br label %B{target}")
+
+    def _exit(self, snapshot: Snapshot) -> None:
+        h, slots = self.h, self.ownership.slots
+        words: list[str] = []
+        leaves: list[Leaf] = []
+        for symbol in snapshot.values:
+            type_, at = type_of(symbol), len(words)
+            if symbol in h.given:
+                leaves.append(h.given[symbol])
+            elif symbol in slots:
+                leaves.append(("array" if is_array(symbol) else "object", slots[symbol]))
+            elif is_array(symbol):
+                leaves.append(("view", slots[self.ownership.owner[symbol]], at, type_.ndim))
+                words += h.describe(symbol)
+            else:
+                is_python = type_.kind is ValueKind.PYTHON_SCALAR
+                leaves.append(
+                    (PYTHON_KINDS[type_.dtype.kind], at)
+                    if is_python
+                    else ("scalar", at, type_.dtype.num)
+                )
+                words.append(h.stored(symbol))
+        h.store_words("%words", words)
+        self.exits.append(leaves)
+        self.word_count = max(self.word_count, len(words))
+
+
+def compile_program(
+    ir: StatementIR, factory: StatementIRFactory, policy: FloatPolicy
+) -> _machine.Program:
+    """Machine code for an optimised IR that returns one object. It takes `ir.inputs` as objects."""
+    writer = _Writer(ir, factory, policy)
+    text, h, ownership = writer.write(), writer.h, writer.ownership
+    module = compile_module(text, ["host"], optimize=True)
+    attachment = Attachment(
+        tuple(snapshot.token for snapshot in h.exit_labels), (module, *h.launched)
+    )
+    slots = ownership.array_slots, len(ownership.slots) - ownership.array_slots
+    address = module.addresses["host"]
+    return _machine.Program(
+        address, h.constants, slots, writer.word_count, writer.exits, attachment
+    )

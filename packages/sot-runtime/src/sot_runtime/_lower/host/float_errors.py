@@ -1,0 +1,127 @@
+"""Finding float errors in the host function from its values, as it never reads the flags.
+
+An error shows as an infinity or a NaN that the operands do not explain. The usual path only tests
+that the last results of a run of operations are finite. The explanation is sought out of line.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sot_runtime._lower.kernels import emit_op, llvm_type
+from sot_runtime._lower.kernels.ops import DType
+from sot_runtime._lower.llvm import FunctionText
+
+_DIVIDE, _OVER, _UNDER, _INVALID = 1, 2, 4, 8
+_BOOL = np.dtype(bool)
+
+_NEVER_FLAG = frozenset(
+    """absolute ceil conjugate copysign fabs floor fmax fmin maximum minimum negative positive rint
+    sign trunc where""".split()  # noqa: SIM905
+)
+# For each of these, how many of its first operands make the result infinite or NaN if they are.
+_PROPAGATES = {"add": 2, "subtract": 2, "multiply": 2, "divide": 1, "square": 1, "sqrt": 1}
+
+Typed = tuple[str, DType]
+
+
+@dataclass(frozen=True, slots=True)
+class _Operation:
+    name: str
+    result: Typed
+    operands: tuple[Typed, ...]
+    width: int
+
+
+class FloatWatch:
+    def __init__(self, out: FunctionText, watched: int) -> None:
+        self._out, self._watched = out, watched
+        self.pending: list[_Operation] = []
+
+    def add(self, name: str, result: Typed, operands: Sequence[Typed], width: int) -> None:
+        floats = tuple(operand for operand in operands if operand[1].kind == "f")
+        narrows = any(dtype.itemsize > result[1].itemsize for _, dtype in floats)
+        silent = name in _NEVER_FLAG or (name == "cast" and not narrows)
+        if self._watched and result[1].kind == "f" and not silent:
+            self.pending.append(_Operation(name, result, floats, width))
+
+    def _apply(self, op: str, width: int, *operands: Typed) -> Typed:
+        values, dtypes = zip(*operands, strict=True)
+        result = emit_op(self._out, op, dtypes, _BOOL, values, width, plain=True)
+        assert result is not None
+        return result, dtypes[0] if op == "fabs" else _BOOL
+
+    def _any(self, flags: Typed, width: int) -> Typed:
+        if width == 1:
+            return flags
+        bits = self._out.value(f"bitcast <{width} x i1> {flags[0]} to i{width}")
+        return self._out.value(f"icmp ne i{width} {bits}, 0"), _BOOL
+
+    def _either(self, flags: Sequence[Typed], width: int = 1) -> Typed:
+        found = flags[0] if flags else ("zeroinitializer", _BOOL)
+        for other in flags[1:]:
+            found = self._apply("logical_or", width, found, other)
+        return found
+
+    def _unexplained(self, operation: _Operation, symptom: Typed, *causes: str) -> Typed:
+        """The lanes with `symptom` in which no operand has any of `causes`."""
+        width = operation.width
+        found = [self._apply(cause, width, x) for cause in causes for x in operation.operands]
+        clean = self._apply("logical_not", width, self._either(found, width))
+        return self._any(self._apply("logical_and", width, symptom, clean), width)
+
+    def _errors(self, operation: _Operation) -> list[Typed]:
+        errors, width = [], operation.width
+        if self._watched & _INVALID:
+            errors.append(
+                self._unexplained(operation, self._apply("isnan", width, operation.result), "isnan")
+            )
+        if self._watched & (_DIVIDE | _OVER):
+            # An infinity that comes of a zero is a division by zero, and no overflow.
+            causes = ["isinf"] if self._watched & _DIVIDE else ["isinf", "logical_not"]
+            errors.append(
+                self._unexplained(operation, self._apply("isinf", width, operation.result), *causes)
+            )
+        return errors
+
+    def _underflow(self, operation: _Operation) -> Typed:
+        dtype, width = operation.result[1], operation.width
+        smallest = f"0x{np.float64(np.finfo(dtype).tiny).view(np.uint64):016X}"
+        bound = smallest if width == 1 else f"splat ({llvm_type(dtype)} {smallest})"
+        size = self._apply("fabs", width, operation.result)
+        return self._unexplained(
+            operation, self._apply("less", width, size, (bound, dtype)), "logical_not"
+        )
+
+    def emit(self, exit_label: str) -> None:
+        out, operations = self._out, self.pending
+        self.pending = []
+        passed_on = {
+            value
+            for operation in operations
+            for value, _ in operation.operands[: _PROPAGATES.get(operation.name, 0)]
+        }
+        suspect = []
+        for operation in operations:
+            if operation.result[0] not in passed_on:
+                finite = self._apply("isfinite", operation.width, operation.result)
+                suspect.append(
+                    self._any(self._apply("logical_not", operation.width, finite), operation.width)
+                )
+        underflows = [
+            self._underflow(operation)
+            for operation in operations
+            if self._watched & _UNDER and operation.name not in ("add", "subtract")
+        ]
+        examine, onward = out.new_label(), out.new_label()
+        calm = self._apply("logical_not", 1, self._either(suspect + underflows))
+        out.line(f"br i1 {calm[0]}, label %{onward}, label %{examine}, !prof !0")
+        out.start_block(examine)
+        errors = [error for operation in operations for error in self._errors(operation)]
+        out.line(
+            f"br i1 {self._either(errors + underflows)[0]}, label %{exit_label}, label %{onward}"
+        )
+        out.start_block(onward)

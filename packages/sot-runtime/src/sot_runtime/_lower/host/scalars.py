@@ -1,0 +1,286 @@
+"""Code for Python's numbers and NumPy's scalars."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sot_infermeta import ValueKind, all_ops
+from sot_runtime._lower.kernels import emit_op, find_loop, llvm_type
+from sot_runtime._lower.kernels.nest import type_of
+from sot_runtime._lower.kernels.ops import DType
+from sot_sir import ApiStatement, Snapshot
+
+from .function import LIKELY, HostFunction, lowers, memory_type, value_type
+
+_BOOL, _INT, _FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
+_EXACT_IN_FLOAT = 2**53
+
+_CHECKED = {"add": "add", "subtract": "sub", "multiply": "mul"}
+_AS_UFUNC = {
+    **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide"},
+    **{"floordiv": "floor_divide", "mod": "remainder", "min": "minimum", "max": "maximum"},
+    **{"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "invert": "invert"},
+    **{"eq": "equal", "ne": "not_equal", "lt": "less", "le": "less_equal", "gt": "greater"},
+    **{"ge": "greater_equal", "neg": "negative", "abs": "absolute", "not": "logical_not"},
+}
+_DIVISIONS = ("divide", "floor_divide", "remainder")
+
+
+def literal(value: object, dtype: DType) -> str:
+    if dtype.kind == "f":  # LLVM spells a float as the double of the same value
+        return f"0x{np.float64(value).view(np.uint64):016X}"  # type: ignore[arg-type]
+    number = np.array(value, dtype)
+    return str(int(number) if dtype.kind == "b" else int(number.view(f"i{dtype.itemsize}")))
+
+
+def call_loop(h: HostFunction, loop: tuple[int, int], *arrays: Sequence[str]) -> None:
+    """Call one of NumPy's inner loops on its three arrays: pointers, sizes and steps."""
+    arguments = "".join(f"ptr {h.words(array)}, " for array in arrays)
+    address, data = (f"inttoptr (i64 {number} to ptr)" for number in loop)
+    h.out.line(f"call void {address}({arguments}ptr {data})")
+
+
+def evaluate(
+    h: HostFunction,
+    op: str,
+    dtypes: Sequence[DType],
+    result: DType,
+    operands: Sequence[str],
+    width: int = 1,
+    uniform: Sequence[bool] = (),
+) -> str:
+    """One operation on `width` lanes. `uniform` tells the operands that are scalars to NumPy."""
+    if (value := emit_op(h.out, op, dtypes, result, operands, width, plain=True)) is not None:
+        return value
+    loop = find_loop(getattr(np, op), [*dtypes, result])
+    assert loop is not None
+    buffers = [h.reserve(width * dtype.itemsize) for dtype in (*dtypes, result)]
+    for buffer, operand, dtype in zip(buffers, operands, dtypes, strict=False):
+        store_lanes(h, buffer, operand, dtype, width)
+    steps = [dtype.itemsize for dtype in (*dtypes, result)]
+    for index, is_uniform in enumerate(uniform):
+        steps[index] *= not is_uniform
+    call_loop(h, loop, [f"ptr {b}" for b in buffers], [f"i64 {width}"], [f"i64 {n}" for n in steps])
+    return load_lanes(h, buffers[-1], result, width)
+
+
+def load_lanes(h: HostFunction, pointer: str, dtype: DType, width: int) -> str:
+    if width == 1:
+        return h.from_memory(pointer, dtype)
+    vector = f"<{width} x {memory_type(dtype)}>"
+    value = h.out.value(f"load {vector}, ptr {pointer}, align {dtype.itemsize}")
+    return h.out.value(f"icmp ne {vector} {value}, zeroinitializer") if dtype.kind == "b" else value
+
+
+def store_lanes(h: HostFunction, pointer: str, value: str, dtype: DType, width: int) -> None:
+    if width == 1:
+        h.out.line(f"store {h.to_memory(value, dtype)}, ptr {pointer}")
+        return
+    vector = f"<{width} x {memory_type(dtype)}>"
+    if dtype.kind == "b":
+        value = h.out.value(f"zext <{width} x i1> {value} to {vector}")
+    h.out.line(f"store {vector} {value}, ptr {pointer}, align {dtype.itemsize}")
+
+
+def _operands(h: HostFunction, stmt: ApiStatement) -> tuple[list[str], list[DType], DType]:
+    values = [h.values[symbol] for symbol in stmt.inputs]
+    return values, [type_of(s).dtype for s in stmt.inputs], type_of(stmt.outputs[0]).dtype
+
+
+def _within(h: HostFunction, value: str, low: int, high: int, snapshot: Snapshot | None) -> None:
+    shifted = h.out.value(f"sub i64 {value}, {low}")
+    h.require(h.out.value(f"icmp ule i64 {shifted}, {high - low}"), snapshot)
+
+
+def _checked(h: HostFunction, op: str, dtype: DType, a: str, b: str, at: Snapshot | None) -> str:
+    type_ = llvm_type(dtype)
+    name = f"llvm.{'s' if dtype.kind == 'i' else 'u'}{op}.with.overflow.{type_}"
+    pair_type = f"{{{type_}, i1}}"
+    pair = h.call(pair_type, name, f"{type_} {a}", f"{type_} {b}")
+    overflows = h.out.value(f"extractvalue {pair_type} {pair}, 1")
+    h.require(h.out.value(f"xor i1 {overflows}, true"), at)
+    return h.out.value(f"extractvalue {pair_type} {pair}, 0")
+
+
+def _integer(
+    h: HostFunction, op: str, dtype: DType, values: list[str], at: Snapshot | None, wraps: bool
+) -> str | None:
+    """Check what can go wrong in an integer operation, and give its result if that made it."""
+    type_, least = llvm_type(dtype), -(1 << 8 * dtype.itemsize - 1)
+    if op in _DIVISIONS:
+        h.require(h.out.value(f"icmp ne {type_} {values[1]}, 0"), at)
+        if dtype.kind == "i":
+            tests = [
+                h.out.value(f"icmp ne {type_} {v}, {n}")
+                for v, n in zip(values, (least, -1), strict=True)
+            ]
+            h.require(h.out.value(f"or i1 {tests[0]}, {tests[1]}"), at)
+    elif wraps:
+        return None
+    elif op in _CHECKED:
+        return _checked(h, _CHECKED[op], dtype, values[0], values[1], at)
+    elif op == "negative":
+        return _checked(h, "sub", dtype, "0", values[0], at)
+    elif op == "absolute" and dtype.kind == "i":
+        h.require(h.out.value(f"icmp ne {type_} {values[0]}, {least}"), at)
+    return None
+
+
+def _watched(h: HostFunction, stmt: ApiStatement, op: str) -> str:
+    values, dtypes, result = _operands(h, stmt)
+    value = evaluate(h, op, dtypes, result, values, uniform=[True] * len(values))
+    if stmt.snapshot is not None:
+        h.watch_snapshot = stmt.snapshot
+        h.watch.add(op, (value, result), list(zip(values, dtypes, strict=True)), 1)
+    return value
+
+
+@lowers(*(op.name for op in all_ops() if op.ufunc is not None and op.name != "matmul"))
+def _ufunc(h: HostFunction, stmt: ApiStatement) -> str:
+    values, dtypes, result = _operands(h, stmt)
+    if result.kind in "iu" and dtypes[0] == result:
+        wraps = not h.policy.watched & 2
+        if (value := _integer(h, stmt.op.name, result, values, stmt.snapshot, wraps)) is not None:
+            return value
+    return _watched(h, stmt, stmt.op.name)
+
+
+@lowers("cast")
+def _cast(h: HostFunction, stmt: ApiStatement) -> str:
+    (value,), (source,), target = _operands(h, stmt)
+    is_python = type_of(stmt.inputs[0]).kind is ValueKind.PYTHON_SCALAR
+    if is_python and source == _INT and target.kind in "iu" and target != _INT:
+        limits = np.iinfo(target)
+        _within(h, value, limits.min, min(limits.max, 2**63 - 1), stmt.snapshot)
+    return _watched(h, stmt, "cast")
+
+
+@lowers("py_cast")
+def _python_cast(h: HostFunction, stmt: ApiStatement) -> str:
+    (value,), (source,), target = _operands(h, stmt)
+    if target == _INT and source.kind == "f":
+        size = evaluate(h, "fabs", [source], source, [value])
+        h.require(
+            evaluate(h, "less", [source] * 2, _BOOL, [size, literal(2.0**63, source)]),
+            stmt.snapshot,
+        )
+    elif target == _INT and source == np.uint64:
+        h.require(h.out.value(f"icmp sge i64 {value}, 0"), stmt.snapshot)
+    return evaluate(h, "cast", [source], target, [value])
+
+
+@lowers(*(f"py_{name}" for name in _AS_UFUNC))
+def _python_operator(h: HostFunction, stmt: ApiStatement) -> str:
+    op, at = _AS_UFUNC[stmt.op.name.removeprefix("py_")], stmt.snapshot
+    values, dtypes, result = _operands(h, stmt)
+    if op == "divide" and dtypes[0] == _INT:
+        for value in values:  # beyond this, Python rounds the exact quotient once
+            _within(h, value, -_EXACT_IN_FLOAT, _EXACT_IN_FLOAT, at)
+        values = [evaluate(h, "cast", [_INT], _FLOAT, [value]) for value in values]
+        dtypes = [_FLOAT, _FLOAT]
+    if dtypes[0] == _FLOAT and op in _DIVISIONS:
+        h.require(h.out.value(f"fcmp une double {values[1]}, 0.0"), at)
+    elif result == _INT and (checked := _integer(h, op, _INT, values, at, wraps=False)):
+        return checked
+    return evaluate(h, op, dtypes, result, values)
+
+
+@lowers("py_lshift", "py_rshift")
+def _shift(h: HostFunction, stmt: ApiStatement) -> str:
+    (value, count), dtypes, _ = _operands(h, stmt)
+    h.require(h.out.value(f"icmp sge i64 {count}, 0"), stmt.snapshot)
+    if stmt.op.name == "py_rshift":
+        return evaluate(h, "right_shift", dtypes, _INT, [value, count])
+    shifted = evaluate(h, "left_shift", dtypes, _INT, [value, count])
+    restored = evaluate(h, "right_shift", dtypes, _INT, [shifted, count])
+    h.require(h.out.value(f"icmp eq i64 {restored}, {value}"), stmt.snapshot)
+    return shifted
+
+
+def _libm(h: HostFunction, name: str, values: Sequence[str]) -> str:
+    # Without `nobuiltin`, LLVM rewrites such calls in ways that change the last bit.
+    types = ", ".join(["double"] * len(values))
+    h.out.declare(f"declare double @{name}({types}) nobuiltin nounwind willreturn memory(none)")
+    return h.out.value(f"call double @{name}({', '.join(f'double {v}' for v in values)})")
+
+
+def _finite(h: HostFunction, value: str, snapshot: Snapshot | None) -> str:
+    h.require(evaluate(h, "isfinite", [_FLOAT], _BOOL, [value]), snapshot)
+    return value
+
+
+def _square_like_pow(h: HostFunction, x: str) -> str:
+    """`pow` is within 0.52 of a last place, so it gives `x * x` unless that was nearly a tie."""
+    out = h.out
+    square = out.value(f"fmul double {x}, {x}")
+    error = h.call(
+        "double",
+        "llvm.fma.f64",
+        f"double {x}",
+        f"double {x}",
+        f"double {out.value(f'fneg double {square}')}",
+    )
+    nudged = out.value(f"fadd double {square}, {out.value(f'fmul double {error}, 1.125')}")
+    clear = out.value(f"fcmp oeq double {nudged}, {square}")
+    normal = out.value(f"fcmp ogt double {square}, {literal(1e-280, _FLOAT)}")
+    start, slow, done = out.current_label, out.new_label(), out.new_label()
+    out.line(
+        f"br i1 {out.value(f'and i1 {clear}, {normal}')}, label %{done}, label %{slow}, {LIKELY}"
+    )
+    out.start_block(slow)
+    exact = _libm(h, "pow", [x, "2.0"])
+    out.line(f"br label %{done}")
+    out.start_block(done)
+    return out.value(f"phi double [{square}, %{start}], [{exact}, %{slow}]")
+
+
+@lowers("py_pow")
+def _power(h: HostFunction, stmt: ApiStatement) -> str:
+    (base, exponent), _, result = _operands(h, stmt)
+    if result == _FLOAT:
+        squares = exponent == literal(2.0, _FLOAT)
+        value = _square_like_pow(h, base) if squares else _libm(h, "pow", [base, exponent])
+        return _finite(h, value, stmt.snapshot)
+    value = "1"
+    for _ in range(int(exponent)):
+        value = _checked(h, "mul", _INT, value, base, stmt.snapshot)
+    return value
+
+
+@lowers("py_math")
+def _math(h: HostFunction, stmt: ApiStatement) -> str:
+    name, values = stmt.attr("name"), _operands(h, stmt)[0]
+    exact = name in ("sqrt", "fabs", "copysign")
+    dtypes = [_FLOAT] * len(values)
+    value = evaluate(h, name, dtypes, _FLOAT, values) if exact else _libm(h, name, values)
+    return _finite(h, value, stmt.snapshot)
+
+
+@lowers("constant")
+def _constant(h: HostFunction, stmt: ApiStatement) -> str:
+    h.given[stmt.outputs[0]] = "constant", h.constant_index(stmt.attr("value"))
+    return literal(stmt.attr("value"), type_of(stmt.outputs[0]).dtype)
+
+
+@lowers("choose")
+def _choose(h: HostFunction, stmt: ApiStatement) -> str:
+    (condition, a, b), _, _ = _operands(h, stmt)
+    type_ = value_type(type_of(stmt.outputs[0]))
+    return h.out.value(f"select i1 {condition}, {type_} {a}, {type_} {b}")
+
+
+@lowers("index")
+def _index(h: HostFunction, stmt: ApiStatement) -> str:
+    (index, size), _, _ = _operands(h, stmt)
+    negative = h.out.value(f"icmp slt i64 {index}, 0")
+    wrapped = h.out.value(f"select i1 {negative}, i64 {size}, i64 0")
+    position = h.out.value(f"add i64 {index}, {wrapped}")
+    h.require(h.out.value(f"icmp ult i64 {position}, {size}"), stmt.snapshot)
+    return position
+
+
+@lowers("check")
+def _check(h: HostFunction, stmt: ApiStatement) -> None:
+    h.require(h.values[stmt.inputs[0]], stmt.snapshot)

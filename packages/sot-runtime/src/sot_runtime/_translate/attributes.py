@@ -1,0 +1,280 @@
+"""Reading and writing attributes, by Python's rules of look-up."""
+
+from __future__ import annotations
+
+import math
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+    WrapperDescriptorType,
+)
+from typing import Any
+
+import numpy as np
+
+from sot_guards import MISSING
+from sot_runtime._native import _frames
+
+from . import containers, in_graph, library
+from .calls import call, class_attribute, is_generated
+from .inputs import class_entry
+from .kinds import is_named_tuple, is_numpy_class, is_plain_class
+from .numbers import count_of, size_of
+from .registry import Result, translates
+from .stops import Break, Raises
+from .tracer import Tracer
+from .values import (
+    NONE,
+    NULL,
+    Composite,
+    Const,
+    Opaque,
+    Ref,
+    Traced,
+    Unread,
+    Value,
+    constant,
+    is_array,
+    is_python,
+    tuple_of,
+)
+
+_METHOD_TYPES = (MethodDescriptorType, WrapperDescriptorType)
+_BINDS_LIKE_A_FUNCTION = (FunctionType, _frames.JitFunction, *_METHOD_TYPES)
+_CONSTANT_MODULES = (math, np)
+_CLASS_NAMES = ("__name__", "__qualname__")
+
+
+def _unseen(cls: type, name: str) -> Break:
+    return Break("opaque-attribute", f"{cls.__name__}.{name} is looked up by code that is not seen")
+
+
+def _builtin_method(owner: Value, name: str) -> Composite:
+    return Composite(BuiltinMethodType, (owner,), name)
+
+
+def _uses_default(t: Tracer, cls: type, hook: str) -> bool:
+    found = class_attribute(t, cls, hook)
+    defaults = (vars(owner).get(hook) for owner in (object, SimpleNamespace))
+    return isinstance(found, Const) and any(found.value is default for default in defaults)
+
+
+def _of_module(t: Tracer, module: ModuleType, name: str) -> Value:
+    found = containers.get_entry(t, containers.external(t, t.inputs.fixed(vars(module))), name)
+    if found is NULL:
+        raise _unseen(ModuleType, name)
+    if isinstance(found, Unread) and module in _CONSTANT_MODULES:
+        if type(t.inputs.example(found.symbol)) is float:
+            t.shared_reads -= 1
+            return Const(t.inputs.require_identity(found.symbol))
+    return found
+
+
+def _bind(t: Tracer, found: Value, instance: Value | None, cls: type) -> Result | None:
+    """Apply the descriptor protocol to what a class holds. None if that needs CPython."""
+    if not isinstance(found, Unread):
+        return found
+    kind = t.inputs.require_class(found.symbol)
+    if kind in _BINDS_LIKE_A_FUNCTION:
+        return found if instance is None else Composite(MethodType, (found, instance))
+    if kind is staticmethod:
+        return t.inputs.attribute(found.symbol, "__func__")
+    if kind is classmethod:
+        return Composite(MethodType, (t.inputs.attribute(found.symbol, "__func__"), Const(cls)))
+    if kind is property and instance is not None:
+        return call(t, t.inputs.attribute(found.symbol, "fget"), [instance], {})
+    return found if class_entry(kind, "__get__") is MISSING else None
+
+
+def _is_slot(t: Tracer, found: Value) -> bool:
+    """Whether a class holds the descriptor of one of its `__slots__`."""
+    if not isinstance(found, Unread):
+        return False
+    is_member = t.inputs.require_class(found.symbol) is MemberDescriptorType
+    return is_member and "__slots__" in vars(t.inputs.example(found.symbol).__objclass__)
+
+
+def _storage(t: Tracer, ref: Ref, found: Value) -> Ref | None:
+    """Where an instance keeps an attribute: in its own record, in its dict, or nowhere."""
+    record = t.record(ref)
+    if _is_slot(t, found):
+        return ref
+    if not record.cls.__dictoffset__:
+        return None
+    if record.external and record.symbol is not None:
+        return containers.external(t, t.inputs.instance_dict(record.symbol))
+    return ref
+
+
+def _is_data_descriptor(t: Tracer, found: Value) -> bool:
+    if not isinstance(found, Unread):
+        return False
+    kind = t.inputs.require_class(found.symbol)
+    return not _is_slot(t, found) and any(
+        class_entry(kind, hook) is not MISSING for hook in ("__set__", "__delete__")
+    )
+
+
+def _of_instance(t: Tracer, ref: Ref, name: str) -> Result:
+    cls = t.record(ref).cls
+    if not _uses_default(t, cls, "__getattribute__") or cls is FunctionType:
+        raise _unseen(cls, name)
+    found = t.inputs.class_attribute(cls, name)
+    if not _is_data_descriptor(t, found):
+        storage = _storage(t, ref, found)
+        own = NULL if storage is None else containers.get_entry(t, storage, name)
+        if own is not NULL:
+            return own
+        if found is NULL or _is_slot(t, found):
+            fallback = t.inputs.class_attribute(cls, "__getattr__")
+            return NULL if fallback is NULL else call(t, fallback, [ref, Const(name)], {})
+    if (bound := _bind(t, found, ref, cls)) is None:
+        raise _unseen(cls, name)
+    return bound
+
+
+def _of_class(t: Tracer, cls: type, name: str) -> Result:
+    if name in _CLASS_NAMES and is_plain_class(cls):
+        return Const(getattr(cls, name))
+    if hasattr(class_entry(type(cls), name), "__set__") or not (
+        class_entry(type(cls), "__getattribute__") is type.__getattribute__
+    ):
+        raise _unseen(cls, name)
+    found = t.inputs.class_attribute(cls, name)
+    if found is NULL or (bound := _bind(t, found, None, cls)) is None:
+        raise _unseen(cls, name)
+    return bound
+
+
+def _of_traced(t: Tracer, value: Traced, name: str) -> Value | None:
+    type_ = value.type
+    axes = range(type_.ndim)
+    match name:
+        case "shape":
+            return tuple_of(*(size_of(t, value, axis) for axis in axes))
+        case "size":
+            return count_of(t, value, axes)
+        case "ndim":
+            return Const(type_.ndim)
+        case "dtype":
+            return Const(type_.dtype)
+        case "itemsize":
+            return Const(type_.dtype.itemsize)
+        case "real":
+            return value
+        case "T" if is_array(value):
+            return Traced(t.emit("transpose", value.symbol, axes=tuple(reversed(axes))))
+    return None
+
+
+def _of_plain(t: Tracer, owner: Value, cls: type, name: str) -> Value:
+    """An attribute of a builtin or NumPy object, whose class cannot be changed."""
+    entry = class_entry(cls, name)
+    if entry is MISSING:
+        return NULL
+    if callable(entry) and not isinstance(entry, type):
+        return _builtin_method(owner, name)
+    if isinstance(owner, Traced) and not is_python(owner.type):
+        if (found := _of_traced(t, owner, name)) is not None:
+            return found
+    if isinstance(owner, Composite) and name in ("start", "stop", "step"):
+        return owner.parts[("start", "stop", "step").index(name)]
+    if isinstance(owner, Const):
+        found_now = getattr(owner.value, name)
+        if is_plain_class(type(found_now)) or library.is_fixture(found_now):
+            return constant(found_now)
+    if isinstance(owner, Ref):
+        raise _unseen(cls, name)
+    return in_graph.call(t, getattr, owner, Const(name))
+
+
+def _of_named_tuple(t: Tracer, owner: Composite, name: str) -> Result:
+    fields: Any = getattr(owner.cls, "_fields", ())
+    found = t.inputs.class_attribute(owner.cls, name)
+    if name in fields and isinstance(found, Unread):
+        if t.inputs.require_class(found.symbol).__name__ == "_tuplegetter":
+            part: Value = owner.parts[fields.index(name)]
+            return part
+    if name == "_replace" and is_generated(t, found):
+        return _builtin_method(owner, name)
+    if (bound := _bind(t, found, owner, owner.cls)) is None:
+        raise _unseen(owner.cls, name)
+    return bound
+
+
+def look_up(t: Tracer, owner: Value, name: str) -> Result:
+    """`owner.name`, or NULL if there is no such attribute."""
+    owner = t.untag(t.read(owner))
+    cls = t.class_of(owner)
+    if name == "__class__":
+        return Const(cls)
+    if isinstance(owner, Const) and cls is ModuleType:
+        return _of_module(t, owner.value, name)
+    if isinstance(owner, Const) and isinstance(owner.value, type):
+        return _of_class(t, owner.value, name)
+    if isinstance(owner, Composite) and is_named_tuple(cls):
+        return _of_named_tuple(t, owner, name)
+    if isinstance(owner, Ref) and cls not in (list, dict):
+        return _of_instance(t, owner, name)
+    if isinstance(owner, Ref | Traced | Opaque) or is_plain_class(cls) or cls in (tuple, np.ufunc):
+        return _of_plain(t, owner, cls, name)
+    raise _unseen(cls, name)
+
+
+def _name(t: Tracer, name: Value) -> str | None:
+    known = t.specialise(name)
+    return known.value if known is not None and type(known.value) is str else None
+
+
+@translates(getattr, lazy=True)
+def _getattr(t: Tracer, owner: Value, name: Value, default: Value = NULL, /) -> Result | None:
+    if (text := _name(t, name)) is None:
+        return None
+    found = look_up(t, owner, text)
+    if default is not NULL and (not isinstance(found, Value) or t.expected):
+        return None  # the code that computes it may raise AttributeError
+    if found is NULL and default is NULL:
+        raise Raises
+    return default if found is NULL else found
+
+
+@translates(hasattr)
+def _hasattr(t: Tracer, owner: Value, name: Value, /) -> Value | None:
+    found = None if (text := _name(t, name)) is None else look_up(t, owner, text)
+    return Const(found is not NULL) if isinstance(found, Value) else None
+
+
+@translates(object.__setattr__, lazy=True)
+def _set_directly(t: Tracer, owner: Value, name: Value, value: Value, /) -> Result | None:
+    owner, text = t.read(owner), _name(t, name)
+    if not isinstance(owner, Ref) or text is None:
+        return None
+    cls = t.record(owner).cls
+    if cls is FunctionType or is_numpy_class(cls):
+        return None
+    found = t.inputs.class_attribute(cls, text)
+    if _is_data_descriptor(t, found):
+        assert isinstance(found, Unread)
+        if t.inputs.require_class(found.symbol) is not property:
+            return None
+        return call(t, t.inputs.attribute(found.symbol, "fset"), [owner, value], {})
+    if (storage := _storage(t, owner, found)) is None:
+        return None
+    containers.set_entry(t, storage, text, value)
+    return NONE
+
+
+@translates(setattr, lazy=True)
+def _setattr(t: Tracer, owner: Value, name: Value, value: Value, /) -> Result | None:
+    owner = t.read(owner)
+    if not isinstance(owner, Ref):
+        return None
+    cls = t.record(owner).cls
+    if _uses_default(t, cls, "__setattr__"):
+        return _set_directly(t, owner, name, value)
+    return call(t, class_attribute(t, cls, "__setattr__"), [owner, name, value], {})

@@ -1,0 +1,28 @@
+"""What earlier runs of one function have shown, which makes its next translation more general."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from types import CodeType
+
+from .kinds import Kind, common_kind, kind_of
+
+
+@dataclass(slots=True)
+class Experience:
+    """Holds no user's data: only sizes, hashes, kinds and code objects."""
+
+    translations: int = 0
+    # For each place that was read, its size (or a string's hash) in each translation.
+    _history: dict[Hashable, dict[int, int]] = field(default_factory=dict)
+    results: dict[Hashable, Kind] = field(default_factory=dict)
+    recursive: set[CodeType] = field(default_factory=set)
+
+    def note(self, place: Hashable, size: int) -> dict[int, int]:
+        """Record `size` for the current translation, and return all that `place` has had."""
+        history = self._history.setdefault(place, {})
+        history[self.translations] = size
+        return history
+
+    def learn(self, call: Hashable, result: object) -> None:
+        kind = kind_of(result)
+        self.results[call] = common_kind(self.results.get(call, kind), kind) or kind

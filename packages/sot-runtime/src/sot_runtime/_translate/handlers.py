@@ -1,0 +1,515 @@
+"""What each instruction does to the state. A handler returns where the path goes next."""
+
+from __future__ import annotations
+
+import builtins
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, auto
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from typing import TypeAlias
+
+from sot_runtime._decode import Instruction, Opcode
+from sot_sir import Return
+
+from . import containers, in_graph, iteration, numbers
+from .calls import call, class_attribute
+from .exits import PendingCall, Then
+from .operators import truth
+from .state import Frame
+from .stops import Break, Raises, Unsupported
+from .tracer import Tracer
+from .values import (
+    NONE,
+    NULL,
+    Composite,
+    Const,
+    Maybe,
+    Record,
+    Ref,
+    Traced,
+    Unread,
+    Value,
+    constant,
+    is_array,
+    is_none,
+    tuple_of,
+)
+
+
+class Step(Enum):
+    NEXT = auto()
+    MOVED = auto()  # into a callee, or back to a caller
+    ENDED = auto()
+
+
+Handler: TypeAlias = Callable[[Tracer, Instruction], Step | int | None]  # an int is a jump's target
+HANDLERS: dict[Opcode, Handler] = {}
+
+
+def handles(opcode: Opcode) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        HANDLERS[opcode] = handler
+        return handler
+
+    return register
+
+
+def _break(t: Tracer, stop: Break, pending: PendingCall, discards: bool) -> Step:
+    t.state.frame = t.state.frame._replace(discards=discards)
+    t.leave(Then.CALL, stop, pending)
+    return Step.ENDED
+
+
+def invoke(
+    t: Tracer,
+    callee: Value,
+    args: Sequence[Value],
+    kwargs: Mapping[str, Value] | None = None,
+    discards: bool = False,
+) -> Step:
+    """Finish the instruction with a call, whose operands are off the stack already."""
+    state, heap = t.state, t.state.heap
+    state.frame = state.frame._replace(discards=discards)
+    frame = state.frame
+    try:
+        result = call(t, callee, args, kwargs or {})
+    except Unsupported:
+        raise
+    except Break as stop:
+        state.frame, state.heap = frame, heap
+        return _break(t, stop, PendingCall(callee, tuple(args), kwargs or {}), discards)
+    if isinstance(result, Frame):
+        state.call_stack = t.call_stack()
+        state.callers, state.frame = (*state.callers, state.frame), result
+        return Step.MOVED
+    if not discards:
+        state.push(result)
+    return Step.NEXT
+
+
+# The stack and local variables
+
+
+@handles(Opcode.NOP)
+def _nop(t: Tracer, instruction: Instruction) -> None:
+    pass
+
+
+@handles(Opcode.POP)
+def _pop(t: Tracer, instruction: Instruction) -> None:
+    t.state.pop(1)
+
+
+@handles(Opcode.COPY)
+def _copy(t: Tracer, instruction: Instruction) -> None:
+    t.state.push(t.state.frame.stack[-instruction.arg])
+
+
+@handles(Opcode.SWAP)
+def _swap(t: Tracer, instruction: Instruction) -> None:
+    deepest, *between, top = t.state.pop(instruction.arg)
+    t.state.push(top, *between, deepest)
+
+
+@handles(Opcode.PUSH_NULL)
+def _push_null(t: Tracer, instruction: Instruction) -> None:
+    t.state.push(NULL)
+
+
+@handles(Opcode.LOAD_CONST)
+def _load_const(t: Tracer, instruction: Instruction) -> None:
+    t.state.push(constant(instruction.arg))
+
+
+def _bound_local(t: Tracer, slot: int) -> Value:
+    value = t.state.frame.locals[slot]
+    if value is NULL:
+        raise Raises
+    if isinstance(value, Maybe):
+        t.check(Traced(value.bound))
+        t.state.set_local(slot, value.value)
+        return value.value
+    return value
+
+
+def _overwrite(t: Tracer, slot: int, value: Value) -> None:
+    old = t.state.frame.locals[slot]
+    if isinstance(old, Unread | Ref):
+        cls = t.record(old).cls if isinstance(old, Ref) else type(t.inputs.example(old.symbol))
+        if any("__del__" in vars(base) for base in cls.__mro__):
+            raise Unsupported("finaliser", f"dropping a {cls.__name__} may run its finaliser")
+    t.state.set_local(slot, value)
+
+
+@handles(Opcode.LOAD_LOCAL)
+def _load_local(t: Tracer, instruction: Instruction) -> None:
+    t.state.push(_bound_local(t, instruction.arg))
+
+
+@handles(Opcode.STORE_LOCAL)
+def _store_local(t: Tracer, instruction: Instruction) -> None:
+    _overwrite(t, instruction.arg, *t.state.pop(1))
+
+
+@handles(Opcode.DELETE_LOCAL)
+def _delete_local(t: Tracer, instruction: Instruction) -> None:
+    _bound_local(t, instruction.arg)
+    _overwrite(t, instruction.arg, NULL)
+
+
+# Cells, globals and attributes
+
+
+def _cell(t: Tracer, slot: int) -> Ref:
+    cell = t.read(t.state.frame.locals[slot])
+    assert isinstance(cell, Ref)
+    return cell
+
+
+@handles(Opcode.LOAD_CELL)
+def _load_cell(t: Tracer, instruction: Instruction) -> None:
+    value = containers.get_entry(t, _cell(t, instruction.arg), "cell_contents")
+    if value is NULL:
+        raise Raises
+    t.state.push(value)
+
+
+@handles(Opcode.STORE_CELL)
+def _store_cell(t: Tracer, instruction: Instruction) -> None:
+    containers.set_entry(t, _cell(t, instruction.arg), "cell_contents", *t.state.pop(1))
+
+
+def _namespace(t: Tracer, table: object) -> Ref:
+    if type(table) is not dict:
+        raise Unsupported("namespace", "the globals or the builtins are not a plain dict")
+    return containers.external(t, t.inputs.fixed(table))
+
+
+@handles(Opcode.LOAD_GLOBAL)
+def _load_global(t: Tracer, instruction: Instruction) -> None:
+    name, after_null = instruction.arg
+    table = t.state.frame.globals
+    value = containers.get_entry(t, _namespace(t, table), name)
+    if value is NULL:
+        fallback = table.get("__builtins__", builtins)
+        fallback = vars(fallback) if isinstance(fallback, ModuleType) else fallback
+        value = containers.get_entry(t, _namespace(t, fallback), name)
+    if value is NULL:
+        raise Raises
+    t.state.push(*[NULL] * after_null, value)
+
+
+@handles(Opcode.STORE_GLOBAL)
+def _store_global(t: Tracer, instruction: Instruction) -> None:
+    table = _namespace(t, t.state.frame.globals)
+    containers.set_entry(t, table, instruction.arg, *t.state.pop(1))
+
+
+@handles(Opcode.LOAD_ATTRIBUTE)
+def _load_attribute(t: Tracer, instruction: Instruction) -> Step:
+    name, after_null = instruction.arg
+    (owner,) = t.state.pop(1)
+    t.state.push(*[NULL] * after_null)
+    return invoke(t, Const(getattr), [owner, Const(name)])
+
+
+@handles(Opcode.STORE_ATTRIBUTE)
+def _store_attribute(t: Tracer, instruction: Instruction) -> Step:
+    value, owner = t.state.pop(2)
+    return invoke(t, Const(setattr), [owner, Const(instruction.arg), value], discards=True)
+
+
+@handles(Opcode.DELETE_ATTRIBUTE)
+def _delete_attribute(t: Tracer, instruction: Instruction) -> Step:
+    return invoke(t, Const(delattr), [*t.state.pop(1), Const(instruction.arg)], discards=True)
+
+
+# Operators
+
+
+@handles(Opcode.OPERATE)
+def _operate(t: Tracer, instruction: Instruction) -> Step:
+    function, count = instruction.arg
+    return invoke(t, Const(function), t.state.pop(count))
+
+
+@handles(Opcode.STORE_ITEM)
+def _store_item(t: Tracer, instruction: Instruction) -> Step:
+    value, container, index = t.state.pop(3)
+    return invoke(t, Const(operator.setitem), [container, index, value], discards=True)
+
+
+@handles(Opcode.DELETE_ITEM)
+def _delete_item(t: Tracer, instruction: Instruction) -> Step:
+    return invoke(t, Const(operator.delitem), t.state.pop(2), discards=True)
+
+
+def _lacks(container: object, item: object) -> bool:
+    return item not in container  # type: ignore[operator]
+
+
+@handles(Opcode.CONTAINS)
+def _contains(t: Tracer, instruction: Instruction) -> Step:
+    item, container = t.state.pop(2)
+    if not instruction.arg:
+        return invoke(t, Const(operator.contains), [container, item])
+    try:
+        found = call(t, Const(operator.contains), [container, item], {})
+    except Break as stop:
+        return _break(t, stop, PendingCall(Const(_lacks), (container, item)), False)
+    assert isinstance(found, Value)
+    t.state.push(numbers.compute(t, "not", found))
+    return Step.NEXT
+
+
+# Building and unpacking
+
+
+@handles(Opcode.BUILD_TUPLE)
+def _build_tuple(t: Tracer, instruction: Instruction) -> None:
+    t.state.push(tuple_of(*t.state.pop(instruction.arg)))
+
+
+@handles(Opcode.BUILD_LIST)
+def _build_list(t: Tracer, instruction: Instruction) -> None:
+    t.state.push(containers.new_list(t, t.state.pop(instruction.arg)))
+
+
+@handles(Opcode.BUILD_SET)
+def _build_set(t: Tracer, instruction: Instruction) -> Step:
+    return invoke(t, Const(set), [tuple_of(*t.state.pop(instruction.arg))])
+
+
+def _build_pairs(t: Tracer, keys: Sequence[Value], values: Sequence[Value]) -> Step:
+    return invoke(t, Const(dict), [tuple_of(*map(tuple_of, keys, values))])
+
+
+@handles(Opcode.BUILD_DICT)
+def _build_dict(t: Tracer, instruction: Instruction) -> Step:
+    flat = t.state.pop(2 * instruction.arg)
+    return _build_pairs(t, flat[::2], flat[1::2])
+
+
+@handles(Opcode.BUILD_KEYED_DICT)
+def _build_keyed_dict(t: Tracer, instruction: Instruction) -> Step:
+    *values, keys = t.state.pop(instruction.arg + 1)
+    names = t.read(keys)
+    assert isinstance(names, Composite)
+    return _build_pairs(t, names.parts, values)
+
+
+@handles(Opcode.BUILD_STRING)
+def _build_string(t: Tracer, instruction: Instruction) -> Step:
+    join = Composite(BuiltinMethodType, (Const(""),), "join")
+    return invoke(t, join, [tuple_of(*t.state.pop(instruction.arg))])
+
+
+@handles(Opcode.FORMAT)
+def _format(t: Tracer, instruction: Instruction) -> Step:
+    conversion, has_spec = instruction.arg
+    value, spec = t.state.pop(2) if has_spec else (*t.state.pop(1), Const(""))
+    if conversion is None:
+        return invoke(t, Const(format), [value, spec])
+    template = Const(f"{{!{conversion.__name__[0]}:{{}}}}")
+    return invoke(t, Composite(BuiltinMethodType, (template,), "format"), [value, spec])
+
+
+@handles(Opcode.ADD_TO)
+def _add_to(t: Tracer, instruction: Instruction) -> Step:
+    name, depth, count = instruction.arg
+    operands = t.state.pop(count)
+    container = t.state.frame.stack[-depth]
+    if name in ("extend", "update"):
+        # These instructions word their errors in their own way, so CPython gets the odd cases.
+        source = t.read(operands[0])
+        is_table = t.holds(t.read(container), dict)
+        if not (t.holds(source, dict) if is_table else _is_iterable(t, source)):
+            raise Unsupported("unpacking", f"a {t.class_of(source).__name__} is unpacked")
+    return invoke(t, Composite(BuiltinMethodType, (container,), name), operands, discards=True)
+
+
+def _is_iterable(t: Tracer, value: Value) -> bool:
+    cls = t.class_of(value)
+    return iteration.is_native_iterator(t, value) or class_attribute(t, cls, "__iter__") is not NULL
+
+
+def _keywords(t: Tracer, table: Value) -> dict[str, Value]:
+    table = t.read(table)
+    if not isinstance(table, Ref) or not t.holds(table, dict):
+        raise Unsupported("unpacking", f"a {t.class_of(table).__name__} is unpacked with **")
+    entries = containers.all_entries(t, t.record(table))
+    if not all(type(key) is str for key in entries):
+        raise Raises
+    return entries
+
+
+@handles(Opcode.MERGE_KEYWORDS)
+def _merge_keywords(t: Tracer, instruction: Instruction) -> None:
+    added = _keywords(t, *t.state.pop(1))
+    stack, depth = t.state.frame.stack, instruction.arg
+    entries = _keywords(t, stack[-depth])
+    if entries.keys() & added.keys():
+        raise Raises
+    _, *above = t.state.pop(depth)
+    t.state.push(containers.new_dict(t, entries | added), *above)
+
+
+def _exactly(t: Tracer, sequence: Value, count: int) -> list[Value]:
+    t.check(numbers.compute(t, "eq", iteration.length_of(t, sequence), count))
+    return [iteration.item_at(t, sequence, Const(index)) for index in range(count)]
+
+
+def _all_items(t: Tracer, iterable: Value) -> list[Value]:
+    """The items of an iterable whose length decides the structure of what follows."""
+    iterable = t.read(iterable)
+    items = iteration.known_items(t, iterable)
+    if items is None and is_array(iterable):
+        length = t.specialise(iteration.length_of(t, iterable))
+        if length is not None and length.value <= iteration.MAX_UNROLLED:
+            items = _exactly(t, iterable, length.value)
+    if items is None:
+        raise Unsupported("unpacking", f"a {t.class_of(iterable).__name__} of unknown length")
+    return items
+
+
+@handles(Opcode.UNPACK)
+def _unpack(t: Tracer, instruction: Instruction) -> None:
+    before, after = instruction.arg
+    source = t.read(*t.state.pop(1))
+    if after is None:
+        items = iteration.known_items(t, source)
+        if items is None:
+            is_sequence = iteration.is_sequence(t, source)
+            items = _exactly(t, source, before) if is_sequence else _all_items(t, source)
+        if len(items) != before:
+            raise Raises
+    else:
+        items = _all_items(t, source)
+        if (stop := len(items) - after) < before:
+            raise Raises
+        items[before:stop] = [containers.new_list(t, items[before:stop])]
+    t.state.push(*reversed(items))
+
+
+# Functions
+
+
+@handles(Opcode.MAKE_FUNCTION)
+def _make_function(t: Tracer, instruction: Instruction) -> None:
+    *parts, code = t.state.pop(len(instruction.arg) + 1)
+    entries = dict.fromkeys(("__closure__", "__defaults__", "__kwdefaults__"), NONE) | dict(
+        zip(instruction.arg, parts, strict=True)
+    )
+    if isinstance(flat := entries.get("__annotations__"), Composite):
+        names = [containers.key_of(t, name) for name in flat.parts[::2]]
+        entries["__annotations__"] = containers.new_dict(
+            t, dict(zip(names, flat.parts[1::2], strict=True))
+        )
+    assert isinstance(code, Const)
+    t.state.push(
+        t.allocate(Record(FunctionType, entries, static=(code.value, t.state.frame.globals)))
+    )
+
+
+@handles(Opcode.CALL)
+def _call(t: Tracer, instruction: Instruction) -> Step:
+    count, keywords = instruction.arg
+    operands = [value for value in t.state.pop(count + 2) if value is not NULL]
+    split = len(operands) - len(keywords)
+    return invoke(
+        t, operands[0], operands[1:split], dict(zip(keywords, operands[split:], strict=True))
+    )
+
+
+@handles(Opcode.CALL_STARRED)
+def _call_starred(t: Tracer, instruction: Instruction) -> Step:
+    kwargs = _keywords(t, *t.state.pop(1)) if instruction.arg else {}
+    _, callee, args = t.state.pop(3)
+    return invoke(t, callee, _all_items(t, args), kwargs)
+
+
+@handles(Opcode.ENTER_CONTEXT)
+def _enter_context(t: Tracer, instruction: Instruction) -> Step:
+    manager = t.read(*t.state.pop(1))
+    hooks = [t.inputs.class_attribute(t.class_of(manager), n) for n in ("__enter__", "__exit__")]
+    if NULL in hooks:
+        raise Raises
+    for hook in hooks:
+        assert isinstance(hook, Unread)
+        if t.inputs.require_class(hook.symbol) not in (FunctionType, type(list.append)):
+            raise Unsupported("context-manager", "this context manager's methods are unusual")
+    t.state.push(Composite(MethodType, (hooks[1], manager)))
+    return invoke(t, hooks[0], [manager])
+
+
+@handles(Opcode.RETURN)
+def _return(t: Tracer, instruction: Instruction) -> Step:
+    state = t.state
+    (result,) = state.pop(1)
+    if not state.callers:
+        boxed = t.box(result)
+        t.graph.end(state.block, Return((boxed,)))
+        return Step.ENDED
+    caller = state.callers[-1]
+    stack = caller.stack if caller.discards else (*caller.stack, result)
+    state.frame = caller._replace(pc=caller.pc + 1, stack=stack)
+    state.callers, state.call_stack = state.callers[:-1], state.call_stack[:-1]
+    return Step.MOVED
+
+
+# Control
+
+
+@handles(Opcode.JUMP)
+def _jump(t: Tracer, instruction: Instruction) -> int | None:
+    return instruction.target
+
+
+@handles(Opcode.JUMP_IF)
+def _jump_if(t: Tracer, instruction: Instruction) -> int | None:
+    wanted, keeps = instruction.arg
+    (value,) = t.state.pop(1)
+    if t.decide(truth(t, value)) != wanted:
+        return None
+    t.state.push(*[value] * keeps)
+    return instruction.target
+
+
+@handles(Opcode.JUMP_IF_NONE)
+def _jump_if_none(t: Tracer, instruction: Instruction) -> int | None:
+    return instruction.target if is_none(t.read(*t.state.pop(1))) == instruction.arg else None
+
+
+@handles(Opcode.FOR_ITER)
+def _for_iter(t: Tracer, instruction: Instruction) -> Step | int | None:
+    iterator = t.state.frame.stack[-1]
+    if not iteration.is_native_iterator(t, iterator):
+        stop = Break("opaque-iterator", "this iterator is stepped by CPython")
+        return _break(t, stop, PendingCall(Const(next), (iterator, NULL)), False)
+    if (item := iteration.advance(t, iterator)) is None:
+        t.state.pop(1)
+        return instruction.target
+    t.state.push(item)
+    return None
+
+
+@handles(Opcode.UNKNOWN)
+def _unknown(t: Tracer, instruction: Instruction) -> None:
+    raise Unsupported("unsupported-code", f"the instruction {instruction.arg} is not compiled")
+
+
+def run_instruction(t: Tracer) -> bool:
+    """Translate the instruction at which `t.state` stands. False if the path ends there."""
+    frame = t.state.frame
+    if frame.pc in frame.code.cold:
+        raise Raises
+    step = HANDLERS[frame.instruction.opcode](t, frame.instruction)
+    if step is Step.ENDED:
+        return False
+    if step is not Step.MOVED:
+        t.state.go_to(step if isinstance(step, int) else frame.pc + 1)
+        following = t.state.frame.instruction.opcode
+        if following is not Opcode.POP and (following is not Opcode.RETURN or t.state.callers):
+            in_graph.type_results(t)
+    return True

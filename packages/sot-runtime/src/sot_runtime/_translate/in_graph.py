@@ -1,0 +1,295 @@
+"""Calls of real NumPy functions and pure builtins that stay inside the graph, and their typing."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sot_infermeta import MetaTensor, ValueKind
+from sot_sir import Snapshot, Symbol
+
+from . import library, numbers
+from .exits import Then
+from .kinds import (
+    ANY_SIZE,
+    Empty,
+    Kind,
+    ListKind,
+    TupleKind,
+    common_kind,
+    is_plain_class,
+    is_plain_kind,
+    kind_of,
+    kind_of_type,
+)
+from .probing import guess_kind, muted
+from .stops import Break, Raises
+from .tracer import Tracer
+from .values import (
+    INT,
+    MAX_RANK,
+    NONE,
+    Composite,
+    Const,
+    Opaque,
+    Record,
+    Ref,
+    Traced,
+    Unread,
+    Value,
+    constant,
+    is_native,
+    is_tuple,
+)
+
+MAX_KNOWN_ITEMS = 32  # a longer list is left to the run
+
+
+def list_items(t: Tracer, ref: Ref) -> tuple[Value, ...] | None:
+    """A list's items, or None if only the run knows them."""
+    record = t.record(ref)
+    if record.complete or record.symbol is None:
+        return record.items
+    kind = t.graph.kinds.setdefault(record.symbol, kind_of(t.inputs.example(record.symbol)))
+    is_data = t.inputs.length_varies(record.symbol) and is_plain_kind(kind)
+    if is_data or len(t.inputs.example(record.symbol)) > MAX_KNOWN_ITEMS:
+        return None
+    length = t.inputs.require_length(record.symbol)
+    return tuple(t.inputs.item(record.symbol, index) for index in range(length))
+
+
+def kind_of_value(t: Tracer, value: Value) -> Kind:
+    """Never adds a guard, as the answer is only an expectation."""
+    match value:
+        case Const():
+            return kind_of(value.value)
+        case Unread():
+            return kind_of(t.inputs.example(value.symbol))
+        case Traced():
+            return kind_of_type(value.type)
+        case Opaque():
+            return t.graph.kinds.get(value.symbol, value.cls)
+        case Composite() if issubclass(value.cls, tuple):
+            return TupleKind(value.cls, tuple(kind_of_value(t, part) for part in value.parts))
+    return None
+
+
+def note_elements(t: Tracer, symbol: Symbol, items: Sequence[Value]) -> None:
+    """Keep up the expectation of what a run-time list holds."""
+    known = t.graph.kinds.get(symbol)
+    element = known.element if isinstance(known, ListKind) else Empty
+    for item in items:
+        kind = kind_of_value(t, item)
+        both_plain = is_plain_kind(element) and is_plain_kind(kind)
+        element = common_kind(element, kind) or (kind if both_plain else None)
+    t.graph.kinds[symbol] = ListKind(element)
+
+
+def is_plain(t: Tracer, value: Value, depth: int = 0) -> bool:
+    """Whether NumPy and the builtins can work on `value` without running the user's code."""
+    value = t.read(value)
+    if depth > MAX_RANK:
+        return False
+    if isinstance(value, Const):
+        item = value.value
+        if is_plain_class(type(item)) or type(item) is frozenset or library.is_index_trick(item):
+            return True
+        return library.is_pure(item) or item is object
+    if isinstance(value, Composite):
+        is_data = is_tuple(value) or value.cls in (slice, range)
+        return is_data and all(is_plain(t, part, depth + 1) for part in value.parts)
+    if isinstance(value, Ref):
+        record = t.record(value)
+        if record.cls is tuple and record.symbol is not None:  # too long to be taken apart
+            return is_plain_kind(kind_of(list(t.inputs.example(record.symbol))))
+        if record.cls is not list:
+            return False
+        if (items := list_items(t, value)) is not None:
+            return all(is_plain(t, item, depth + 1) for item in items)
+        return record.symbol is not None and is_plain_kind(t.graph.kinds.get(record.symbol))
+    return True
+
+
+def _signature(t: Tracer, value: Value) -> Hashable:
+    if isinstance(value, Traced):
+        return value.type.kind, value.type.dtype.char, value.type.ndim
+    return value.cls if isinstance(value, Opaque | Composite) else type(value)
+
+
+def result_of(
+    t: Tracer,
+    symbol: Symbol,
+    function: Callable[..., Any] | None,
+    args: Sequence[Value],
+    kwargs: Mapping[str, Value],
+) -> Opaque:
+    """A call's result, to be typed after the instruction. `function` may be tried on samples."""
+    origin = t.origin(len(t.expected), *(_signature(t, t.read(value)) for value in args))
+    if origin in t.experience.results:
+        t.expected[symbol] = t.experience.results[origin]
+    else:
+        t.expected[symbol] = function and guess_kind(t, function, args, kwargs)
+    return Opaque(symbol, origins=frozenset([origin]))
+
+
+def _require_plain(t: Tracer, name: str, operands: Sequence[Value]) -> None:
+    for value in operands:
+        if not is_plain(t, value):
+            holder = t.class_of(value).__name__
+            raise Break("opaque-operand", f"{name} on a {holder} may run code that cannot be seen")
+
+
+def _literal_of(value: Value) -> Any:
+    if isinstance(value, Const):
+        return value.value
+    if isinstance(value, Composite) and value.cls in (tuple, slice, range):
+        parts = list(map(_literal_of, value.parts))
+        return tuple(parts) if value.cls is tuple else value.cls(*parts)
+    raise LookupError
+
+
+def _read_deeply(t: Tracer, value: Value) -> Value:
+    value = t.read(value)
+    if isinstance(value, Composite):
+        return replace(value, parts=tuple(_read_deeply(t, part) for part in value.parts))
+    return value
+
+
+def _is_immutable(value: object) -> bool:
+    if isinstance(value, tuple):
+        return type(value) is tuple and all(map(_is_immutable, value))
+    return is_plain_class(type(value)) and not isinstance(value, np.void)
+
+
+def fold(
+    function: Callable[..., Any], args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Value | None:
+    """Make a call on constants now, unless it would warn or gives something mutable."""
+    try:
+        positional = list(map(_literal_of, args))
+        keywords = {name: _literal_of(value) for name, value in kwargs.items()}
+    except LookupError:
+        return None
+    try:
+        with muted("raise"):
+            result = function(*positional, **keywords)
+    except (FloatingPointError, Warning):
+        return None
+    except Exception:
+        raise Raises from None
+    return constant(result) if _is_immutable(result) else None
+
+
+def is_foldable(function: Any) -> bool:
+    """Other NumPy functions make arrays, which could be large, or draw random numbers."""
+    return isinstance(function, np.ufunc | type) or not library.is_numpy_function(function)
+
+
+def call(t: Tracer, function: Any, /, *args: Value, **kwargs: Value) -> Value:
+    """Call a pure function. If an argument is not plain, the graph breaks."""
+    args, kwargs = tuple(map(t.read, args)), {k: t.read(v) for k, v in kwargs.items()}
+    _require_plain(t, f"{function.__name__}()", [*args, *kwargs.values()])
+    makes_arrays = (
+        bool(args) and isinstance(args[0], Const) and library.is_index_trick(args[0].value)
+    )
+    if is_foldable(function) and not makes_arrays and (known := fold(function, args, kwargs)):
+        return known
+    symbol = t.call(Const(function), args, kwargs)
+    return result_of(t, symbol, None if library.is_random(function) else function, args, kwargs)
+
+
+def call_method(
+    t: Tracer, receiver: Value, name: str, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Value:
+    args, kwargs = tuple(map(t.read, args)), {k: t.read(v) for k, v in kwargs.items()}
+    _require_plain(t, f".{name}()", [receiver, *args, *kwargs.values()])
+
+    def unbound(owner: Any, /, *positional: Any, **keywords: Any) -> Any:
+        return getattr(owner, name)(*positional, **keywords)
+
+    operands = [receiver, *args]
+    is_data = not (isinstance(receiver, Const) and callable(receiver.value))
+    if is_data and (known := fold(unbound, operands, kwargs)):
+        return known
+    return result_of(t, t.call_method(receiver, name, args, kwargs), unbound, operands, kwargs)
+
+
+def certain(t: Tracer, function: Any, type_: MetaTensor, *args: Value) -> Value:
+    """A builtin that always returns a number of `type_`, such as `len`, typed at once."""
+    if function is not len:
+        _require_plain(t, f"{function.__name__}()", args)
+        if known := fold(function, [_read_deeply(t, arg) for arg in args], {}):
+            return known
+    return Traced(t.emit("unbox", t.call(Const(function), args, {}), like=type_))
+
+
+def _is_of_class(t: Tracer, symbol: Symbol, cls: type) -> Value:
+    return Traced(t.emit("same", t.call_quietly(type, symbol), t.graph.constant(cls, boxed=True)))
+
+
+def _typed(t: Tracer, symbol: Symbol, kind: Kind, miss: Snapshot) -> Value | None:
+    if isinstance(kind, MetaTensor):
+        is_array = kind.kind is ValueKind.ARRAY
+        if is_native(kind.dtype) and (not is_array or 0 < kind.ndim <= MAX_RANK):
+            shape = [t.graph.new_size() if size == ANY_SIZE else size for size in kind.shape]
+            return Traced(t.emit("unbox", symbol, snapshot=miss, like=kind.replace(shape=shape)))
+        cls = np.ndarray if is_array else kind.dtype.type
+    elif isinstance(kind, TupleKind):
+        cls = kind.cls
+    elif isinstance(kind, ListKind):
+        cls = list
+    elif kind is None or kind is Empty:
+        return None
+    else:
+        cls = kind
+    t.check(_is_of_class(t, symbol, cls), miss)
+    t.graph.kinds[symbol] = kind
+    if isinstance(kind, ListKind):
+        return t.allocate(Record(list, items=None, symbol=symbol))
+    if isinstance(kind, TupleKind):
+        length = Traced(t.emit("unbox", t.call_quietly(len, symbol), snapshot=miss, like=INT))
+        t.check(numbers.compute(t, "eq", length, len(kind.parts)), miss)
+        parts = []
+        for index, part in enumerate(kind.parts):
+            item = t.call_quietly(operator.getitem, symbol, t.graph.constant(index, boxed=True))
+            parts.append(_typed(t, item, _unshared(part), miss) or Opaque(item))
+        return Composite(cls, tuple(parts), whole=symbol)
+    return NONE if cls is type(None) else Opaque(symbol, cls)
+
+
+def _unshared(kind: Kind) -> Kind:
+    """A list found inside another object may be one whose items are noted elsewhere."""
+    return None if isinstance(kind, ListKind) else kind
+
+
+def expect_item(t: Tracer, result: Value) -> Value:
+    """Mark `result` as taken out of a container, rather than newly made."""
+    if isinstance(result, Opaque) and result.symbol in t.expected:
+        t.expected[result.symbol] = _unshared(t.expected[result.symbol])
+    return result
+
+
+def type_results(t: Tracer) -> None:
+    """Type what the last instruction's calls left on the stack. The calls are never made again:
+    if a result is of another kind, other compiled code takes over from here."""
+    expected = {symbol: kind for symbol, kind in t.expected.items() if kind is not None}
+    if not expected:
+        return
+    t.begin(t.state)
+    miss = t.snapshot(t.state, Then.CONTINUE)
+
+    def settle(value: Value) -> Value:
+        if isinstance(value, Opaque) and value.cls is None and value.symbol in expected:
+            return _typed(t, value.symbol, expected[value.symbol], miss) or value
+        if isinstance(value, Composite):
+            parts = tuple(map(settle, value.parts))
+            return value if parts == value.parts else replace(value, parts=parts)
+        return value
+
+    stack = tuple(map(settle, t.state.frame.stack))
+    t.state.frame = t.state.frame._replace(stack=stack)
+    t.state.checkpoint = None

@@ -1,0 +1,340 @@
+"""Everything that comes from outside: where it came from, and the guards that reading it adds."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from types import CellType, FunctionType, MemberDescriptorType, MethodType
+from typing import Any
+
+import numpy as np
+
+import sot_guards as guards
+from sot_guards import MISSING, ExprNodeBase, GuardBase, GuardNodeBase
+from sot_infermeta import DataLayout, MetaTensor
+from sot_runtime._native import _frames
+from sot_sir import Symbol
+from sot_symbolic import DimExpr
+
+from . import library
+from .experience import Experience
+from .graph import Graph
+from .kinds import MAX_TUPLE, is_named_tuple, is_plain_class, kind_of
+from .values import (
+    INT,
+    MAX_RANK,
+    MAX_STATIC_SIZE,
+    NULL,
+    OBJECT,
+    Composite,
+    Const,
+    Opaque,
+    Record,
+    Ref,
+    Traced,
+    Unread,
+    Value,
+    is_native,
+    literal,
+)
+
+_INT64 = (-(2**63), 2**63 - 1)
+_STRING_CHANGES = 3  # a string that has had this many values is data, and no longer an option
+_LAYOUTS = {
+    "C": DataLayout.C,
+    "F": DataLayout.F,
+    "ordered": DataLayout.ORDERED,
+    "any": DataLayout.ANY,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """How to reach an object on entry. `path` names the same route in every translation."""
+
+    path: tuple[Hashable, ...]
+    node: ExprNodeBase
+    example: Any
+
+
+def class_entry(cls: type, name: str) -> Any:
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), MISSING)
+
+
+class Inputs:
+    def __init__(self, graph: Graph, experience: Experience) -> None:
+        self._graph, self._experience = graph, experience
+        self._by_path: dict[Hashable, Unread] = {}
+        self._read: dict[Symbol, Value] = {}
+        self._guards: dict[Hashable, GuardNodeBase] = {}
+        self._refs: dict[int, Ref] = {}
+        self._sizes: list[tuple[dict[int, int], ExprNodeBase, DimExpr]] = []
+        self._int_nodes: dict[str, ExprNodeBase] = {}
+        self._ref_numbers = itertools.count()
+        self.sources: dict[Symbol, Source] = {}
+        self.records: dict[int, Record] = {}  # external objects as they are on entry
+        self.written: set[type] = set()  # the classes of those that the program writes
+
+    # Routes
+
+    def _reach(self, path: tuple[Hashable, ...], node: ExprNodeBase, example: Any) -> Unread:
+        if path not in self._by_path:
+            value = self._by_path[path] = Unread(self._graph.new_symbol(OBJECT))
+            self.sources[value.symbol] = Source(path, node, example)
+        return self._by_path[path]
+
+    def _step(
+        self, parent: Symbol, step: Hashable, node: Callable[[ExprNodeBase], ExprNodeBase], to: Any
+    ) -> Unread:
+        source = self.sources[parent]
+        return self._reach((*source.path, step), node(source.node), to)
+
+    def _optional(self, value: Unread) -> Value:
+        """`value`, or NULL if it is absent, guarded either way."""
+        source = self.sources[value.symbol]
+        absent = source.example is MISSING
+        if value.symbol not in self._read:
+            sentinel = guards.ConstantExprNode(MISSING)
+            test = guards.BinaryExprNode(source.node, sentinel, "is" if absent else "is not")
+            self._guards.setdefault((value.symbol, "present"), guards.ExprGuardNode(test))
+        return NULL if absent else value
+
+    def example(self, symbol: Symbol) -> Any:
+        return self.sources[symbol].example
+
+    def slot(self, point: Hashable, index: int, name: str, example: Any) -> Value:
+        value = self._reach((point, index), guards.LocalVarExprNode(name, index), example)
+        # An empty slot changes what the code does, so it is told from a full one at once.
+        empty = example is _frames.NULL
+        sentinel = guards.ConstantExprNode(_frames.NULL)
+        if point is not None:
+            node = self.sources[value.symbol].node
+            test = guards.BinaryExprNode(node, sentinel, "is" if empty else "is not")
+            self._guards[value.symbol, "present"] = guards.ExprGuardNode(test)
+        return NULL if empty else value
+
+    def fixed(self, value: object) -> Unread:
+        """An object that is the same on every call."""
+        return self._reach((("object", id(value)),), guards.ConstantExprNode(value), value)
+
+    def attribute(self, parent: Symbol, name: str) -> Unread:
+        """An attribute that a builtin class always has."""
+        example = getattr(self.example(parent), name)
+        return self._step(parent, name, lambda n: guards.AttributeExprNode(n, name), example)
+
+    def item(self, parent: Symbol, index: int) -> Unread:
+        example = self.example(parent)[index]
+        return self._step(parent, index, lambda n: guards.TupleItemExprNode(n, index), example)
+
+    def entry(self, parent: Symbol, key: Hashable) -> Value:
+        example = self.example(parent).get(key, MISSING)
+        step = ("key", key)
+        return self._optional(
+            self._step(parent, step, lambda n: guards.DictLookupExprNode(n, key), example)
+        )
+
+    def instance_dict(self, parent: Symbol) -> Unread:
+        example = object.__getattribute__(self.example(parent), "__dict__")
+        return self._step(parent, "__dict__", guards.InstanceDictExprNode, example)
+
+    def member(self, parent: Symbol, descriptor: MemberDescriptorType) -> Value:
+        try:
+            example = descriptor.__get__(self.example(parent))
+        except AttributeError:
+            example = MISSING
+        step = descriptor.__name__
+        return self._optional(
+            self._step(parent, step, lambda n: guards.SlotExprNode(n, descriptor), example)
+        )
+
+    def cell_contents(self, parent: Symbol) -> Value:
+        try:
+            example = self.example(parent).cell_contents
+        except ValueError:
+            example = MISSING
+        return self._optional(self._step(parent, "contents", guards.CellExprNode, example))
+
+    def class_attribute(self, cls: type, name: str) -> Value:
+        owner, example = self.fixed(cls).symbol, class_entry(cls, name)
+        return self._optional(
+            self._step(owner, name, lambda n: guards.TypeLookupExprNode(n, name), example)
+        )
+
+    # Guards
+
+    def _require(self, symbol: Symbol, what: Hashable, guard: GuardBase) -> None:
+        node = guards.LegacyGuardNode(guard, self.sources[symbol].node)
+        self._guards.setdefault((symbol, what), node)
+
+    def require_identity(self, symbol: Symbol) -> Any:
+        self._require(symbol, "identity", guards.IdMatchGuard(self.example(symbol)))
+        return self.example(symbol)
+
+    def require_class(self, symbol: Symbol) -> type:
+        cls: type = type(self.example(symbol))
+        if symbol not in self._read:
+            self._require(symbol, "class", guards.TypeMatchGuard(cls))
+        return cls
+
+    def require_value(self, symbol: Symbol) -> Any:
+        self._require(symbol, "value", guards.ValueMatchGuard(self.example(symbol)))
+        return self.example(symbol)
+
+    def require_length(self, symbol: Symbol) -> int:
+        length = len(self.example(symbol))
+        self._require(symbol, "length", guards.LengthMatchGuard(length))
+        return length
+
+    def require_keys(self, symbol: Symbol) -> tuple[Hashable, ...]:
+        keys = tuple(self.example(symbol))
+        self.require_value(self._step(symbol, "keys", guards.DictKeysExprNode, keys).symbol)
+        return keys
+
+    def require_relation(self, a: Symbol, relation: str, b: Symbol) -> None:
+        test = guards.BinaryExprNode(self.sources[a].node, self.sources[b].node, relation)
+        self._guards.setdefault((a, relation, b), guards.ExprGuardNode(test))
+
+    def pin(self, names: Iterable[str]) -> None:
+        """Guard that these ints and sizes keep the values that they have in this call."""
+        for name in sorted(names):
+            guard = guards.ValueMatchGuard(self._graph.hints[name])
+            self._guards.setdefault(name, guards.LegacyGuardNode(guard, self._int_nodes[name]))
+
+    def length_varies(self, symbol: Symbol) -> bool:
+        history = self._experience.note(self.sources[symbol].path, len(self.example(symbol)))
+        return len(set(history.values())) > 1
+
+    def chain(self) -> list[GuardNodeBase]:
+        chain = list(self._guards.values())
+        for cls in sorted(self.written, key=repr):
+            # A write is noted for one object only, so no other route may lead to that object.
+            nodes = [
+                self.sources[record.symbol].node
+                for record in self.records.values()
+                if record.cls is cls and record.symbol is not None
+            ]
+            if len(nodes) > 1:
+                chain.append(guards.DistinctGuardNode(nodes))
+        return chain
+
+    # Reading
+
+    def new_ref(self) -> Ref:
+        return Ref(next(self._ref_numbers))
+
+    def read(self, value: Unread) -> Value:
+        symbol = value.symbol
+        if symbol not in self._read:
+            self._guards.pop((symbol, "present"), None)
+            self._read[symbol] = self._classify(symbol, self.example(symbol))
+        return self._read[symbol]
+
+    def _classify(self, symbol: Symbol, example: Any) -> Value:
+        cls = type(example)
+        if example is None or example is ... or cls is bool or library.is_fixture(example):
+            return Const(self.require_identity(symbol))
+        if cls in (str, bytes, complex) or issubclass(cls, np.dtype):
+            history = self._experience.note(self.sources[symbol].path, hash(literal(example)))
+            if len(set(history.values())) <= _STRING_CHANGES or issubclass(cls, np.dtype):
+                return Const(self.require_value(symbol))
+        if cls is int and _INT64[0] <= example <= _INT64[1]:
+            return self._int(symbol, example)
+
+        self.require_class(symbol)
+        if cls is np.ndarray:
+            return self._array(symbol, example)
+        if cls in (slice, range, MethodType):
+            names = ("__func__", "__self__") if cls is MethodType else ("start", "stop", "step")
+            return Composite(cls, tuple(self.attribute(symbol, n) for n in names), whole=symbol)
+        if (cls is tuple or is_named_tuple(cls)) and len(example) <= MAX_TUPLE:
+            parts = tuple(self.item(symbol, i) for i in range(self.require_length(symbol)))
+            return Composite(cls, parts, whole=symbol)
+        if is_plain_class(cls):
+            type_ = MetaTensor.of(example)
+            if is_native(type_.dtype):
+                return self._typed(symbol, type_)
+            self._graph.kinds[symbol] = kind_of(example)
+            return Opaque(symbol, cls)
+        return self._mutable(symbol, example)
+
+    def _typed(self, symbol: Symbol, type_: MetaTensor) -> Traced:
+        typed = self._graph.new_symbol(type_)
+        self.sources[typed] = self.sources[symbol]
+        return Traced(typed)
+
+    def _int(self, symbol: Symbol, example: int) -> Traced:
+        self._require(symbol, "range", guards.IntRangeMatchGuard(*_INT64))
+        typed = self._typed(symbol, INT)
+        self._graph.hints[typed.symbol.name] = example
+        self._int_nodes[typed.symbol.name] = self.sources[symbol].node
+        return typed
+
+    def _array(self, symbol: Symbol, example: np.ndarray[Any, Any]) -> Value:
+        self._require(symbol, "dtype", guards.NumPyDtypeMatchGuard(example.dtype))
+        if example.dtype.hasobject:
+            return self._mutable(symbol, example)
+        layout = guards.array_layout(example)
+        self._require(symbol, "layout", guards.NumPyArrayLayoutMatchGuard(layout))
+        if not (is_native(example.dtype) and layout in _LAYOUTS and 0 < example.ndim <= MAX_RANK):
+            self.require_value(self.attribute(symbol, "ndim").symbol)
+            self._graph.kinds[symbol] = kind_of(example)
+            return Opaque(symbol, np.ndarray)
+
+        source = self.sources[symbol]
+        histories = [
+            self._experience.note((*source.path, example.ndim, axis), size)
+            for axis, size in enumerate(example.shape)
+        ]
+        static = [
+            size < 2 or (size <= MAX_STATIC_SIZE and len(set(history.values())) == 1)
+            for size, history in zip(example.shape, histories, strict=True)
+        ]
+        pattern = [size if fixed else -1 for size, fixed in zip(example.shape, static, strict=True)]
+        self._require(symbol, "shape", guards.NumPyArrayShapeMatchGuard(pattern, 2))
+        shape = [
+            size if static[axis] else self._size(source, axis, histories[axis])
+            for axis, size in enumerate(example.shape)
+        ]
+        return self._typed(symbol, MetaTensor(example.dtype, shape, _LAYOUTS[layout]))
+
+    def _size(self, source: Source, axis: int, history: dict[int, int]) -> DimExpr:
+        """A symbol for a size. Sizes that have always been equal share one, so that they fuse."""
+        node = guards.ArrayDimExprNode(source.node, axis)
+        for other, other_node, size in self._sizes:
+            if all(other.get(when, seen) == seen for when, seen in history.items()):
+                test = guards.BinaryExprNode(node, other_node, "==")
+                self._guards[source.path, axis] = guards.ExprGuardNode(test)
+                return size
+        size = self._graph.new_size(at_least=2)
+        (name,) = size.symbols
+        self._graph.hints[name], self._int_nodes[name] = source.example.shape[axis], node
+        self._sizes.append((history, node, size))
+        return size
+
+    def _mutable(self, symbol: Symbol, example: Any) -> Ref:
+        if (ref := self._refs.get(id(example))) is not None:
+            first = self.records[ref.id].symbol
+            assert first is not None
+            self.require_relation(symbol, "is", first)
+            return ref
+        ref = self._refs[id(example)] = self.new_ref()
+        static = None
+        if type(example) is FunctionType:
+            names = ("__code__", "__globals__")
+            static = tuple(self.require_identity(self.attribute(symbol, n).symbol) for n in names)
+        self.records[ref.id] = Record(
+            type(example), items=None, static=static, symbol=symbol, external=True, complete=False
+        )
+        return ref
+
+    def original_entry(self, record: Record, key: Any) -> Value:
+        """What an external object held under `key` on entry, or NULL."""
+        assert record.symbol is not None
+        if record.cls is dict:
+            return self.entry(record.symbol, key)
+        if record.cls is CellType:
+            return self.cell_contents(record.symbol)
+        if record.cls is FunctionType:
+            return self.attribute(record.symbol, key)
+        return self.member(record.symbol, class_entry(record.cls, key))

@@ -1,0 +1,159 @@
+"""Guessing the kind of a pure call's result, by making the call on small made-up arguments.
+
+A good guess lets translation go on without waiting for a run. A bad one is caught by the check
+that follows every such call, and is then replaced by the kind of the real result.
+"""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from sot_infermeta import DataLayout, MetaTensor, ValueKind
+from sot_symbolic import DimExpr
+
+from .kinds import Empty, Kind, ListKind, TupleKind, common_kind, kind_of
+from .tracer import Tracer
+from .values import (
+    MAX_STATIC_SIZE,
+    Composite,
+    Const,
+    Opaque,
+    Ref,
+    Traced,
+    Value,
+    is_python,
+    python_class,
+)
+
+_LARGEST_INT = 512  # anything larger could be a size, and make the guess costly
+_LARGEST_ARRAY = 1 << 17
+
+
+class _NoSample(Exception):
+    pass
+
+
+@contextmanager
+def muted(errors: str) -> Iterator[None]:
+    """With `errors` "raise", whatever NumPy would warn of is raised. With "ignore" it is dropped."""
+    with warnings.catch_warnings(), np.errstate(all=errors):  # type: ignore[arg-type]
+        warnings.simplefilter("error" if errors == "raise" else "ignore")
+        yield
+
+
+class _Sampler:
+    """The two variants differ in every size and value that is not known to be fixed."""
+
+    def __init__(self, t: Tracer, variant: int) -> None:
+        self.t, self.variant = t, variant
+        self.disordered = self.strided = False
+        self.arrays: list[Any] = []
+
+    def size(self, size: DimExpr) -> int:
+        return (6, 12)[self.variant] if size.constant is None else size.constant
+
+    def of_type(self, type_: MetaTensor) -> Any:
+        if type_.value is not None:
+            hint = self.t.graph.hint(type_.value)
+            is_size = any(name.startswith("s") for name in type_.value.symbols)
+            if hint is None or is_size or abs(hint) > _LARGEST_INT:
+                return (6, 12)[self.variant] if is_size else 1 + self.variant
+            return hint + self.variant
+        if type_.kind is not ValueKind.ARRAY:
+            return (python_class(type_) if is_python(type_) else type_.dtype.type)(
+                (0.5, 2.75)[self.variant] if type_.dtype.kind in "fc" else 1 - self.variant
+            )
+        shape = [self.size(size) for size in type_.shape]
+        if math.prod(shape) > _LARGEST_ARRAY or type_.dtype.kind not in "biufc":
+            raise _NoSample
+        self.disordered |= not type_.layout.implies(DataLayout.ORDERED)
+        self.strided |= type_.layout is not DataLayout.C
+        self.arrays.append(self._contents(shape, type_.dtype.kind).astype(type_.dtype))
+        return self.arrays[-1]
+
+    def _contents(self, shape: list[int], kind: str) -> Any:
+        ramp = np.arange(math.prod(shape)).reshape(shape)
+        if self.variant:
+            return np.zeros(shape)
+        if kind not in "fc":
+            return np.asarray(1 - ramp % 2)
+        if len(shape) > 1 and shape[-1] == shape[-2]:
+            return 1 + (ramp + 1) * np.eye(shape[-1])  # positive definite
+        return np.asarray(ramp + 1.0)
+
+    def of_kind(self, kind: Kind) -> Any:
+        if isinstance(kind, MetaTensor):
+            plain_int = is_python(kind) and kind.dtype.kind == "i"
+            return 1 + self.variant if plain_int else self.of_type(kind)
+        if isinstance(kind, TupleKind):
+            return tuple.__new__(kind.cls, map(self.of_kind, kind.parts))
+        if isinstance(kind, ListKind) and kind.element is not Empty:
+            return [self.of_kind(kind.element)] * (6, 12)[self.variant]
+        if kind in (str, int, complex):
+            return kind(1)
+        raise _NoSample
+
+    def of_value(self, value: Value) -> Any:
+        match value := self.t.read(value):
+            case Const(int(number)) if abs(number) > _LARGEST_INT:
+                return (6, 12)[self.variant]
+            case Const():
+                return value.value
+            case Traced():
+                return self.of_type(value.type)
+            case Opaque():
+                return self.of_kind(self.t.graph.kinds.get(value.symbol, value.cls))
+            case Composite() if value.cls in (slice, range):
+                return value.cls(*map(self.of_value, value.parts))
+            case Composite():
+                return tuple.__new__(value.cls, map(self.of_value, value.parts))
+        assert isinstance(value, Ref)
+        record = self.t.record(value)
+        if record.items is not None:
+            return list(map(self.of_value, record.items))
+        return self.of_kind(self.t.graph.kinds.get(record.symbol) if record.symbol else None)
+
+    def loosened(self, kind: Kind, result: Any) -> Kind:
+        """The samples are all in C order, so claim less where the real arguments may not be."""
+        if isinstance(kind, TupleKind):
+            return TupleKind(kind.cls, tuple(map(self.loosened, kind.parts, result)))
+        if isinstance(kind, ListKind) and result:
+            return ListKind(self.loosened(kind.element, result[0]))
+        if not isinstance(kind, MetaTensor) or not isinstance(result, np.ndarray):
+            return kind
+        is_view = any(np.may_share_memory(result, array) for array in self.arrays)
+        if (self.strided and is_view) or (self.disordered and kind.ndim > 1):
+            return kind.replace(layout=DataLayout.ORDERED if kind.ndim == 1 else DataLayout.ANY)
+        return kind
+
+
+def guess_kind(
+    t: Tracer, function: Callable[..., Any], args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Kind:
+    """A size is expected to be fixed only if two different sets of arguments both give it."""
+    kinds = []
+    for variant in range(2):
+        sampler = _Sampler(t, variant)
+        try:
+            positional = list(map(sampler.of_value, args))
+            keywords = {name: sampler.of_value(value) for name, value in kwargs.items()}
+        except (_NoSample, ValueError):
+            return None
+        try:
+            with muted("ignore"):
+                result = function(*positional, **keywords)
+        except Exception:
+            continue
+        kinds.append((sampler, result))
+    if not kinds:
+        return None
+    # One result alone cannot tell a fixed size from one that follows a sample's.
+    static_size = MAX_STATIC_SIZE if len(kinds) == 2 else 5
+    found = [sampler.loosened(kind_of(result, static_size), result) for sampler, result in kinds]
+    return common_kind(found[0], found[-1]) or found[0]

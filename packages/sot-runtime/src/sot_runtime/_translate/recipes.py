@@ -1,0 +1,212 @@
+"""Recipes: the calls that turn the translator's values into real Python objects.
+
+Generated code follows a recipe when a value escapes, and the runtime follows one at an exit.
+"""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from types import BuiltinMethodType, CellType, FunctionType, MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sot_runtime._native import _frames
+from sot_sir import Symbol
+
+from .values import (
+    NULL,
+    Composite,
+    Const,
+    Cursor,
+    Maybe,
+    Opaque,
+    Record,
+    Ref,
+    Traced,
+    Unread,
+    Value,
+)
+
+
+class Paused(NamedTuple):
+    """An iterator taken apart, so that a continuation can go on with it in native code."""
+
+    variant: str
+    parts: tuple[Any, ...]
+
+
+def revive(paused: Any) -> Any:
+    """The real iterator for a `Paused` one. Anything else is returned as it is."""
+    if type(paused) is not Paused:
+        return paused
+    variant, parts = paused
+    if variant == "range":
+        return iter(range(*parts))
+    if variant == "enumerate":
+        return enumerate(revive(parts[0]), parts[1])
+    if variant == "zip":
+        return zip(*map(revive, parts), strict=False)
+    source, position = parts
+    iterator: Iterator[Any]
+    if variant in ("keys", "values", "items"):
+        iterator = iter(getattr(source, variant)())
+        next(itertools.islice(iterator, position, position), None)
+    else:
+        iterator = iter(source) if variant == "forward" else reversed(source)
+        iterator.__setstate__(position)  # type: ignore[attr-defined]
+    return iterator
+
+
+def pack_tuple(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def pack_list(*items: Any) -> list[Any]:
+    return list(items)
+
+
+def either(value: np.generic, is_numpy: bool) -> Any:
+    return value if is_numpy else value.item()
+
+
+def _if_bound(bound: bool, value: Any) -> Any:
+    return value if bound else _frames.NULL
+
+
+class Step(NamedTuple):
+    """A call on the results of earlier steps. Without a function, `operands` is the result."""
+
+    function: Callable[..., Any] | None
+    operands: Any
+
+
+class Recipe:
+    """Each step gives one object. A `Symbol` as a step's result stands for its run-time value."""
+
+    def __init__(self, record_of: Callable[[Ref], Record]) -> None:
+        self._record_of = record_of
+        self._made: dict[Hashable, int] = {}
+        self.steps: list[Step] = []
+        self.leaves: dict[Symbol, int] = {}
+        self.built: dict[Ref, int] = {}
+        self.untyped: list[Opaque] = []
+
+    def _call(self, function: Callable[..., Any], *operands: int) -> int:
+        self.steps.append(Step(function, operands))
+        return len(self.steps) - 1
+
+    def _given(self, value: object) -> int:
+        self.steps.append(Step(None, value))
+        return len(self.steps) - 1
+
+    def _leaf(self, symbol: Symbol) -> int:
+        if symbol not in self.leaves:
+            self.leaves[symbol] = self._given(None)
+        return self.leaves[symbol]
+
+    def add(self, value: Value) -> int:
+        """The step that gives `value`."""
+        match value:
+            case Const():
+                return self._given(value.value)
+            case Traced(symbol, tag) if tag is not None:
+                return self._call(either, self._leaf(symbol), self._leaf(tag))
+            case Opaque(symbol, None):
+                self.untyped.append(value)
+                return self._leaf(symbol)
+            case Traced(symbol) | Unread(symbol) | Opaque(symbol):
+                return self._leaf(symbol)
+            case Maybe(bound, inner):
+                return self._call(_if_bound, self._leaf(bound), self.add(inner))
+            case Composite():
+                if value not in self._made:
+                    self._made[value] = self._composite(value)
+                return self._made[value]
+            case Ref():
+                return self.built[value] if value in self.built else self._record(value)
+        raise TypeError(f"no recipe for {value!r}")
+
+    def add_paused(self, value: Value) -> int:
+        """Like `add`, but an iterator that no earlier step has made is left in parts."""
+        if isinstance(value, Ref) and value not in self.built:
+            record = self._record_of(value)
+            if record.cls is Cursor and record.symbol is None:
+                return self._paused(record, self.add_paused)
+        return self.add(value)
+
+    def _paused(self, record: Record, add: Callable[[Value], int]) -> int:
+        parts = self._call(pack_tuple, *map(add, record.items or ()))
+        return self._call(Paused, self._given(record.static), parts)
+
+    def _composite(self, value: Composite) -> int:
+        if value.whole is not None:
+            return self._leaf(value.whole)
+        constants = [part.value for part in value.parts if isinstance(part, Const)]
+        if value.cls is tuple and len(constants) == len(value.parts):
+            return self._given(tuple(constants))
+        parts = [self.add(part) for part in value.parts]
+        if value.cls is tuple:
+            return self._call(pack_tuple, *parts)
+        if issubclass(value.cls, tuple):
+            return self._call(tuple.__new__, self._given(value.cls), self._call(pack_tuple, *parts))
+        if value.cls in (slice, range, MethodType):
+            return self._call(value.cls, *parts)
+        if value.cls is BuiltinMethodType:
+            return self._call(getattr, parts[0], self._given(value.name))
+        return self._call(getattr(dict, value.name), parts[0])
+
+    def _record(self, ref: Ref) -> int:
+        record = self._record_of(ref)
+        if record.symbol is not None:
+            return self._leaf(record.symbol)
+        if record.cls is Cursor:
+            self.built[ref] = self._call(revive, self._paused(record, self.add))
+        elif record.cls is list:
+            self._list(ref, record.items or ())
+        elif record.cls is FunctionType:
+            self._function(ref, record)
+        elif record.cls is dict:
+            self._fill(ref, self._call(dict), operator.setitem, record)
+        elif record.cls is CellType:
+            self._fill(ref, self._call(CellType), setattr, record)
+        else:
+            empty = self._call(object.__new__, self._given(record.cls))
+            self._fill(ref, empty, object.__setattr__, record)
+        return self.built[ref]
+
+    def _fill(self, ref: Ref, empty: int, setter: Callable[..., Any], record: Record) -> None:
+        self.built[ref] = empty  # before the contents, which may lead back to it
+        for key, value in record.entries.items():
+            if value is not NULL:
+                self._call(setter, empty, self._given(key), self.add(value))
+
+    def _list(self, ref: Ref, items: Sequence[Value]) -> None:
+        if not any(isinstance(item, Ref | Composite) for item in items):
+            self.built[ref] = self._call(pack_list, *map(self.add, items))
+            return
+        empty = self.built[ref] = self._call(pack_list)
+        self._call(list.extend, empty, self._call(pack_tuple, *map(self.add, items)))
+
+    def _function(self, ref: Ref, record: Record) -> None:
+        closure = self.add(record.entries["__closure__"])
+        if ref in self.built:  # its own cell led back to it
+            return
+        fixed = [self._given(part) for part in (*record.static, None, None)]
+        function = self.built[ref] = self._call(FunctionType, *fixed, closure)
+        for name, value in record.entries.items():
+            if name != "__closure__":
+                self._call(setattr, function, self._given(name), self.add(value))
+
+
+def follow(steps: Sequence[Step], leaves: Sequence[int], values: Sequence[Any]) -> list[Any]:
+    """Every step's result, given the values of the steps named by `leaves`."""
+    results = [operands for _, operands in steps]
+    for step, value in zip(leaves, values, strict=True):
+        results[step] = value
+    for index, (function, operands) in enumerate(steps):
+        if function is not None:
+            results[index] = function(*[results[operand] for operand in operands])
+    return results

@@ -1,0 +1,287 @@
+"""The order of translation: paths advance in step, merge where they meet, and loops stay loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sot_runtime._decode import Loop, Opcode
+
+from . import containers, iteration
+from .exits import Then
+from .handlers import run_instruction
+from .merging import Fit, Join, Mismatch
+from .state import State
+from .stops import Break, NeedsValue, Raises, Unroll, Unsupported
+from .tracer import Tracer
+from .values import (
+    NULL,
+    OBJECT,
+    Cursor,
+    Opaque,
+    Ref,
+    Traced,
+    Unread,
+    Value,
+    scalar_type,
+)
+
+Position = tuple[int, ...]
+
+MAX_INSTRUCTIONS = 60_000
+MAX_VERSIONS = 8  # of one instruction, for paths whose values cannot merge
+MAX_LOOP_VERSIONS = 4  # of one loop, for values that change type from trip to trip
+MAX_UNROLLED_TRIPS = 32
+_MAX_WIDENINGS = 12
+
+
+@dataclass(slots=True)
+class _Path:
+    state: State
+    may_merge: bool = False
+    loop_version: int = 0
+    started: bool = True  # whether an instruction has been translated on it
+
+
+class _Region:
+    """The paths that wait in one loop's body, or in the whole function."""
+
+    def __init__(self, prefix: Position = (), loop: Loop | None = None) -> None:
+        self._prefix, self._loop = prefix, loop
+        self.waiting: dict[Position, list[_Path]] = {}
+        self.back: list[State] = []
+        self.outside: list[tuple[Position, _Path]] = []
+
+    def add(self, position: Position, path: _Path) -> None:
+        depth, loop = len(self._prefix), self._loop
+        if loop is None:
+            inside = True
+        elif position == (*self._prefix, loop.last):
+            self.back.append(path.state)
+            return
+        else:
+            same_frame = position[:depth] == self._prefix and len(position) > depth
+            inside = same_frame and loop.first <= position[depth] < loop.last
+        if inside:
+            self.waiting.setdefault(position, []).append(path)
+        else:
+            self.outside.append((position, path))
+
+
+class Scheduler:
+    def __init__(self, t: Tracer) -> None:
+        self._t = t
+        self._budget = MAX_INSTRUCTIONS
+        self._unrolled: set[Position] = set()
+
+    def translate(self, state: State) -> None:
+        region = _Region()
+        region.add(state.position, _Path(state, started=False))
+        self._drain(region)
+
+    def _drain(self, region: _Region) -> None:
+        while region.waiting:
+            for path in self._merged(region.waiting.pop(min(region.waiting))):
+                frame = path.state.frame
+                if frame.pc in frame.code.loops:
+                    self._enter_loop(region, path)
+                else:
+                    self._step(region, path)
+
+    def _give_up(self, state: State, kind: str, why: str) -> None:
+        self._t.begin(state)
+        self._t.leave(Then.GIVE_UP, Unsupported(kind, why))
+
+    # One instruction
+
+    def _step(self, region: _Region, path: _Path) -> None:
+        self._budget -= 1
+        if self._budget < 0:
+            why = f"more than {MAX_INSTRUCTIONS} instructions, once inlined and unrolled"
+            self._give_up(path.state, "too-large", why)
+            return
+        t, frame, depth = self._t, path.state.frame, len(path.state.callers)
+        passes: list[tuple[State, Sequence[bool]]] = [(path.state, ())]
+        for state, answers in passes:
+            t.begin(state, answers)
+            forks = t.forks
+            goes_on = self._run(path.started)
+            passes += forks
+            if not goes_on:
+                continue
+            now, position = t.state.frame, t.state.position
+            same_frame = len(t.state.callers) == depth
+            if same_frame and now.code.rank[now.pc] <= now.code.rank[frame.pc]:
+                position = (*position[:-1], now.code.loops[now.pc].last)
+            meets = len(passes) > 1 or not same_frame or now.pc in now.code.joins
+            region.add(position, _Path(t.state, meets))
+
+    def _run(self, started: bool) -> bool:
+        t = self._t
+        then, stop = Then.RAISE, None
+        try:
+            return run_instruction(t)
+        except Raises:
+            pass
+        except NeedsValue:
+            then = Then.CONTINUE if started else Then.FINISH
+        except Break as error:
+            then, stop = Then.GIVE_UP, error
+        t.rewind()
+        t.leave(then, stop)
+        return False
+
+    # Joins
+
+    def _join(self, states: list[State], real: int) -> Join | None:
+        while True:
+            try:
+                return Join(self._t, states, real)
+            except Break:
+                return None
+            except Mismatch as mismatch:
+                if not mismatch.lists:
+                    return None
+                if real < len(states):  # a list grows in a loop
+                    self._t.wish_unrolled()
+                for state, ref in zip(states, mismatch.lists, strict=True):
+                    self._t.begin(state)
+                    containers.to_run_time(self._t, ref)
+
+    def _merged(self, paths: list[_Path]) -> list[_Path]:
+        if len(paths) == 1 or not any(path.may_merge for path in paths):
+            return paths
+        groups: list[list[_Path]] = []
+        joins: list[Join | None] = []
+        if whole := self._join([path.state for path in paths], len(paths)):
+            groups, joins, paths = [paths], [whole], []
+        for path in paths:
+            for index, group in enumerate(groups):
+                states = [member.state for member in (*group, path)]
+                if join := self._join(states, len(states)):
+                    group.append(path)
+                    joins[index] = join
+                    break
+            else:
+                groups.append([path])
+                joins.append(None)
+
+        merged = []
+        for group, join in zip(groups, joins, strict=True):
+            if join is not None:
+                for index in range(len(group)):
+                    join.link(index)
+            state = group[0].state if join is None else join.state
+            merged.append(_Path(state, loop_version=max(path.loop_version for path in group)))
+        for path in merged[MAX_VERSIONS:]:
+            why = f"more than {MAX_VERSIONS} paths reach this line with values of unlike types"
+            self._give_up(path.state, "too-many-types", why)
+        return merged[:MAX_VERSIONS]
+
+    # Loops
+
+    def _enter_loop(self, region: _Region, path: _Path) -> None:
+        t, state = self._t, path.state
+        position, trips, by_trip = state.position, None, False
+        if state.frame.instruction.opcode is Opcode.FOR_ITER:
+            t.begin(state)
+            try:
+                trips, by_trip = iteration.trips_left(t, state.frame.stack[-1])
+                by_trip = by_trip or not iteration.is_native_iterator(t, state.frame.stack[-1])
+            except (Break, NeedsValue):
+                by_trip = True
+        few = trips is not None and trips <= MAX_UNROLLED_TRIPS
+        if by_trip or (few and (trips == 0 or position in self._unrolled)):
+            self._step(region, path)
+            return
+        if path.loop_version >= MAX_LOOP_VERSIONS:
+            self._give_up(state, "unstable-loop", "a value keeps changing type in this loop")
+            return
+
+        depth = len(t.unrollable)
+        t.unrollable += [position] * few
+        try:
+            self._close_loop(region, path)
+            return
+        except Unroll as wish:
+            if wish.position != position or not few:
+                raise
+        finally:
+            del t.unrollable[depth:]
+        self._unrolled.add(position)
+        self._step(region, path)
+
+    def _close_loop(self, region: _Region, path: _Path) -> None:
+        """Translate the body until the header describes every back edge that it can."""
+        t, entry = self._t, path.state.copy()
+        loop, prefix = entry.frame.code.loops[entry.frame.pc], entry.position[:-1]
+        witnesses = [self._expected_change(entry, loop)]
+        for widenings in range(_MAX_WIDENINGS, -1, -1):
+            header = self._join([entry, *witnesses], 1)
+            assert header is not None
+            body, shared_reads = _Region(prefix, loop), t.shared_reads
+            start = header.state.copy()
+            start.facts = dict(start.facts)
+            self._step(body, _Path(start, started=path.started))
+            self._drain(body)
+
+            fits = [self._fit(header, state) for state in body.back]
+            known = len(witnesses)
+            for state, fit in zip(body.back, fits, strict=True):
+                if fit is None and widenings:
+                    trial = [each.copy() for each in (entry, *witnesses, state)]
+                    if self._join(trial, 1):
+                        entry, *witnesses = trial
+            if len(witnesses) == known:
+                break
+
+        header.link(0)
+        for state, fit in zip(body.back, fits, strict=True):
+            if fit is None:  # a value changed type, so this edge enters another version
+                region.add((*prefix, loop.last), _Path(state, True, path.loop_version + 1))
+                continue
+            t.begin(state)
+            revalidate = t.shared_reads != shared_reads
+            t.emit("poll", snapshot=t.snapshot(state, Then.CONTINUE), revalidate=revalidate)
+            header.link_back(state, fit)
+        for position, leaving in body.outside:
+            region.add(position, leaving)
+
+    def _fit(self, header: Join, state: State) -> Fit | None:
+        try:
+            return Fit(self._t, header, state)
+        except (Mismatch, Break):
+            return None
+
+    def _expected_change(self, entry: State, loop: Loop) -> State:
+        """The entry state with new values wherever the loop assigns, which saves an attempt."""
+        t, state = self._t, entry.copy()
+        t.begin(state)
+
+        def changed(value: Value) -> Value:
+            value = t.inputs.read(value) if isinstance(value, Unread) else value
+            if isinstance(value, Opaque):
+                return replace(value, symbol=t.graph.new_symbol(OBJECT))
+            type_ = value.type if isinstance(value, Traced) else scalar_type(value)
+            if type_ is None:
+                return value
+            tag = value.tag if isinstance(value, Traced) else None
+            return Traced(t.graph.new_symbol(type_.replace(value=None)), tag)
+
+        def step(iterator: Value) -> None:
+            if isinstance(iterator, Ref) and t.holds(iterator, Cursor):
+                record = t.record(iterator)
+                parts = list(record.items or ())
+                for part in parts:
+                    step(part)
+                if record.static != "zip":
+                    moving = 0 if record.static == "range" else 1
+                    parts[moving] = changed(parts[moving])
+                    t.update(iterator, items=tuple(parts))
+
+        live = state.frame.code.live[state.frame.pc]
+        for slot in loop.assigned:
+            state.set_local(slot, changed(state.frame.locals[slot]) if live >> slot & 1 else NULL)
+        if state.frame.instruction.opcode is Opcode.FOR_ITER:
+            step(state.frame.stack[-1])
+        return state
