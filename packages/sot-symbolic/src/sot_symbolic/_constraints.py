@@ -124,8 +124,13 @@ class Constraints:
                 return Answer.PROVED
         return Answer.UNKNOWN
 
-    def range_of(self, expr: DimLike) -> Range:
-        """Bounds that the value never leaves. They need not be the tightest."""
+    def range_of(self, expr: DimLike, *, search: bool = True) -> Range:
+        """Bounds that the value never leaves. They need not be the tightest.
+
+        Without `search` they come from interval arithmetic alone, in time linear in `expr`.
+        """
+        if not search:
+            return to_range(Prover(self._bounds).interval(DimExpr.of(expr)))
         prover, interval = Prover(self._bounds), EVERYTHING
         for form in self._differences(expr, 0):
             interval = intersect(interval, (prover.lower_bound(form), -prover.lower_bound(-form)))

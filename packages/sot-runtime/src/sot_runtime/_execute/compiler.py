@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from sot_runtime._lower.host import compile_program
 from sot_runtime._native import _frames
 from sot_runtime._translate import ExitPlan, Reason, Translation
-from sot_sir import Leave, StatementIR, check, optimize
+from sot_sir import Leave, StatementIR, Symbol, check, optimize
 
 # The tests set this, so that a fault in the compiler fails them instead of costing speed.
 strict = False
@@ -21,8 +21,8 @@ def breaks_in(ir: StatementIR) -> Iterator[Reason]:
                 yield plan.reason
 
 
-def _without_unused_inputs(ir: StatementIR) -> StatementIR:
-    used = set()
+def _without_unused_inputs(ir: StatementIR, held: set[Symbol]) -> StatementIR:
+    used = set(held)
     for block in ir.blocks:
         used.update(block.terminator.operands)
         for statement in block.statements:
@@ -39,7 +39,7 @@ def install(translation: Translation, cache: _frames.Cache) -> None:
         fuse_writes=not policy.interrupts,
         keep_warnings=bool(policy.watched),
     )
-    ir = _without_unused_inputs(ir)
+    ir = _without_unused_inputs(ir, translation.held)
     if strict:
         check(ir, factory)
     cache.add(compile_program(ir, factory, policy), len(ir.inputs))

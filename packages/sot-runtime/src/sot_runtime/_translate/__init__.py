@@ -49,35 +49,41 @@ class Translation:
     policy: FloatPolicy
     chain: list[guards.GuardNodeBase]
     sources: dict[Symbol, guards.ExprNodeBase]  # how to fetch each input
+    held: set[Symbol]  # inputs that must live to the end of a run even if it never uses them
+
+
+def _attempt(
+    graph: Graph, inputs: Inputs, t: Tracer, start: Callable[[Tracer], Sequence[Frame]]
+) -> None:
+    body = graph.builder.new_block()
+    graph.end(ENTRY, Jump(body))
+    t.state = state = State((), None, {}, {}, body)  # type: ignore[arg-type]
+    *callers, state.frame = start(t)
+    state.callers = tuple(callers)
+    state.call_stack = tuple(map(graph.source_frame, callers))
+    Scheduler(t).translate(state)
+    for symbol in inputs.sources:
+        graph.builder.add_input(symbol)
 
 
 def _translate(experience: Experience, start: Callable[[Tracer], Sequence[Frame]]) -> Translation:
     experience.translations += 1
     while True:
-        error_state = guards.NumPyErrorStateMatchGuard()
-        policy = FloatPolicy(*guards.numpy_error_state())
-        factory = StatementIRFactory()
+        error_state = guards.LegacyGuardNode(
+            guards.NumPyErrorStateMatchGuard(), guards.ConstantExprNode(None)
+        )
+        policy, factory = FloatPolicy(*guards.numpy_error_state()), StatementIRFactory()
         graph = Graph(factory.create())
         inputs = Inputs(graph, experience)
-        t = Tracer(graph, inputs, experience, policy)
-        body = graph.builder.new_block()
-        graph.end(ENTRY, Jump(body))
-        t.state = state = State((), None, {}, {}, body)  # type: ignore[arg-type]
-        *callers, state.frame = start(t)
-        state.callers = tuple(callers)
-        state.call_stack = tuple(map(graph.source_frame, callers))
         try:
-            Scheduler(t).translate(state)
+            _attempt(graph, inputs, Tracer(graph, inputs, experience, policy), start)
+            sources = {symbol: source.node for symbol, source in inputs.sources.items()}
+            chain = [*inputs.chain(), error_state]
+            return Translation(graph.builder.build(), factory, policy, chain, sources, inputs.finalised)
         except Restart:
             continue
-        for symbol in inputs.sources:
-            graph.builder.add_input(symbol)
-        chain = [
-            *inputs.chain(),
-            guards.LegacyGuardNode(error_state, guards.ConstantExprNode(None)),
-        ]
-        sources = {symbol: source.node for symbol, source in inputs.sources.items()}
-        return Translation(graph.builder.build(), factory, policy, chain, sources)
+        finally:
+            inputs.sources.clear()  # the user's objects must not wait for the cycle collector
 
 
 def translate_call(

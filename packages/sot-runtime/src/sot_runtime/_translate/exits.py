@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Container, Hashable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from sot_runtime._decode import Code
-from sot_sir import Snapshot
+from sot_sir import Snapshot, Symbol
 
 from .recipes import Recipe, Step
 from .state import Frame, State
-from .values import NONE, Record, Ref, Value
+from .values import NONE, Record, Ref, Unread, Value
 
 
 class Then(Enum):
@@ -65,17 +65,18 @@ class ExitPlan:
     keywords: tuple[str, ...]  # the names of the last arguments
 
 
-def _visible_locals(frame: Frame, keep_dead: bool) -> list[Value]:
+def _visible_locals(frame: Frame, keep_dead: bool, finalised: Container[Symbol]) -> list[Value]:
     # A dead local is None rather than empty, since CPython may assume that it is bound.
     live = frame.code.live[frame.pc]
     return [
-        value if keep_dead or live >> slot & 1 else NONE for slot, value in enumerate(frame.locals)
+        value if keep_dead or live >> slot & 1 or (isinstance(value, Unread) and value.symbol in finalised) else NONE for slot, value in enumerate(frame.locals)
     ]
 
 
 def take_snapshot(
     state: State,
     record_of: Callable[[Ref], Record],
+    finalised: Container[Symbol],
     then: Then,
     reason: Reason | None = None,
     call: PendingCall | None = None,
@@ -90,7 +91,7 @@ def take_snapshot(
 
     slots = []
     for frame in frames:
-        visible = _visible_locals(frame, keep_dead=call is not None)
+        visible = _visible_locals(frame, call is not None, finalised)
         if frame.code.slots.names[:1] == (".0",) and not frame.code.live[frame.pc] & 1:
             visible[0] = NONE  # a comprehension's iterator, which is on its stack too
         slots.append([recipe.add(value) for value in visible])

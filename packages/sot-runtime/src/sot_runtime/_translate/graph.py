@@ -10,7 +10,7 @@ from sot_infermeta import MetaTensor, get_op
 from sot_runtime._decode import Code
 from sot_runtime._native import _frames
 from sot_sir import ApiStatement, SourceFrame, Statement, StatementIRBuilder, Symbol, Terminator
-from sot_symbolic import Answer, Constraints, DimExpr
+from sot_symbolic import Constraints, DimExpr, ExpressionLimitError
 
 from .kinds import Kind
 from .state import Frame
@@ -52,8 +52,14 @@ class Graph:
             return None
 
     def at_most(self, a: DimExpr | int, b: DimExpr | int) -> bool | None:
-        answer = self.constraints.less_equal(a, b)
-        return None if answer is Answer.UNKNOWN else answer is Answer.PROVED
+        """Whether `a <= b`, if that is plain to see. A full search is too slow to try so often."""
+        try:
+            low, high = self.constraints.range_of(DimExpr.of(b) - a, search=False)
+        except ExpressionLimitError:
+            return None
+        if low is not None and low >= 0:
+            return True
+        return False if high is not None and high < 0 else None
 
     def add(self, block: int, statement: Statement) -> None:
         self.builder.switch_to(block)

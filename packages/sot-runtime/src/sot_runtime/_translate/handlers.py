@@ -133,13 +133,15 @@ def _bound_local(t: Tracer, slot: int) -> Value:
     return value
 
 
-def _overwrite(t: Tracer, slot: int, value: Value) -> None:
+def _overwrite(t: Tracer, slot: int, value: Value) -> Step | None:
     old = t.state.frame.locals[slot]
-    if isinstance(old, Unread | Ref):
-        cls = t.record(old).cls if isinstance(old, Ref) else type(t.inputs.example(old.symbol))
-        if any("__del__" in vars(base) for base in cls.__mro__):
-            raise Unsupported("finaliser", f"dropping a {cls.__name__} may run its finaliser")
     t.state.set_local(slot, value)
+    if not (isinstance(old, Unread) and old.symbol in t.inputs.finalised):
+        return None
+    # The run holds its inputs until it ends, and the finaliser may change what has been read.
+    t.state.go_to(t.state.frame.pc + 1)
+    t.leave(Then.CONTINUE)
+    return Step.ENDED
 
 
 @handles(Opcode.LOAD_LOCAL)
@@ -148,14 +150,14 @@ def _load_local(t: Tracer, instruction: Instruction) -> None:
 
 
 @handles(Opcode.STORE_LOCAL)
-def _store_local(t: Tracer, instruction: Instruction) -> None:
-    _overwrite(t, instruction.arg, *t.state.pop(1))
+def _store_local(t: Tracer, instruction: Instruction) -> Step | None:
+    return _overwrite(t, instruction.arg, *t.state.pop(1))
 
 
 @handles(Opcode.DELETE_LOCAL)
-def _delete_local(t: Tracer, instruction: Instruction) -> None:
+def _delete_local(t: Tracer, instruction: Instruction) -> Step | None:
     _bound_local(t, instruction.arg)
-    _overwrite(t, instruction.arg, NULL)
+    return _overwrite(t, instruction.arg, NULL)
 
 
 # Cells, globals and attributes

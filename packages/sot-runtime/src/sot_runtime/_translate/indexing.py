@@ -65,7 +65,8 @@ def _slice_parts(t: Tracer, index: Composite) -> tuple[Value, Value, int] | None
     known = stride and t.specialise(stride)
     if bounds[0] is None or bounds[1] is None or known is None or known.value == 0:
         return None
-    return bounds[0], bounds[1], known.value
+    # Known offsets let the lengths of a stencil's slices be proved equal, so that they fuse.
+    return t.inputs.settled_int(bounds[0]), t.inputs.settled_int(bounds[1]), known.value
 
 
 def _is_ellipsis(part: Value) -> bool:

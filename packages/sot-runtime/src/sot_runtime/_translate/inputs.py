@@ -74,6 +74,7 @@ class Inputs:
         self._ref_numbers = itertools.count()
         self.sources: dict[Symbol, Source] = {}
         self.records: dict[int, Record] = {}  # external objects as they are on entry
+        self.finalised: set[Symbol] = set()  # slots whose objects run code when they are dropped
         self.written: set[type] = set()  # the classes of those that the program writes
 
     # Routes
@@ -106,6 +107,8 @@ class Inputs:
     def slot(self, point: Hashable, index: int, name: str, example: Any) -> Value:
         value = self._reach((point, index), guards.LocalVarExprNode(name, index), example)
         # An empty slot changes what the code does, so it is told from a full one at once.
+        if class_entry(type(example), "__del__") is not MISSING:
+            self.finalised.add(value.symbol)
         empty = example is _frames.NULL
         sentinel = guards.ConstantExprNode(_frames.NULL)
         if point is not None:
@@ -200,6 +203,22 @@ class Inputs:
         for name in sorted(names):
             guard = guards.ValueMatchGuard(self._graph.hints[name])
             self._guards.setdefault(name, guards.LegacyGuardNode(guard, self._int_nodes[name]))
+
+    def settled_int(self, value: Value) -> Value:
+        """A small int that is no argument and has never changed, as a constant. Else `value`."""
+        known = value.type.value if isinstance(value, Traced) else None
+        hint = None if known is None else self._graph.hint(known)
+        if known is None or hint is None or abs(hint) > MAX_STATIC_SIZE:
+            return value
+        for name in known.symbols:
+            source = self.sources.get(Symbol(name))
+            if source is None or source.path[0] is None:
+                return value
+            history = self._experience.note(source.path, source.example)
+            if len(set(history.values())) > 1:
+                return value
+        self.pin(known.symbols)
+        return Const(hint)
 
     def length_varies(self, symbol: Symbol) -> bool:
         history = self._experience.note(self.sources[symbol].path, len(self.example(symbol)))

@@ -201,18 +201,22 @@ class Scheduler:
         depth = len(t.unrollable)
         t.unrollable += [position] * few
         try:
-            self._close_loop(region, path)
-            return
+            if self._close_loop(region, path, may_peel=few):
+                return
         except Unroll as wish:
             if wish.position != position or not few:
                 raise
+            self._unrolled.add(position)
         finally:
             del t.unrollable[depth:]
-        self._unrolled.add(position)
         self._step(region, path)
 
-    def _close_loop(self, region: _Region, path: _Path) -> None:
-        """Translate the body until the header describes every back edge that it can."""
+    def _close_loop(self, region: _Region, path: _Path, may_peel: bool) -> bool:
+        """Translate the body until the header describes every back edge that it can.
+
+        If it describes none and `may_peel`, nothing is kept: the first trip is better translated
+        with all that is known about it.
+        """
         t, entry = self._t, path.state.copy()
         loop, prefix = entry.frame.code.loops[entry.frame.pc], entry.position[:-1]
         witnesses = [self._expected_change(entry, loop)]
@@ -235,6 +239,8 @@ class Scheduler:
             if len(witnesses) == known:
                 break
 
+        if may_peel and not any(fits):
+            return False
         header.link(0)
         for state, fit in zip(body.back, fits, strict=True):
             if fit is None:  # a value changed type, so this edge enters another version
@@ -246,6 +252,7 @@ class Scheduler:
             header.link_back(state, fit)
         for position, leaving in body.outside:
             region.add(position, leaving)
+        return True
 
     def _fit(self, header: Join, state: State) -> Fit | None:
         try:
@@ -256,6 +263,7 @@ class Scheduler:
     def _expected_change(self, entry: State, loop: Loop) -> State:
         """The entry state with new values wherever the loop assigns, which saves an attempt."""
         t, state = self._t, entry.copy()
+        state.block, state.facts = t.graph.builder.new_block(), {}  # no run comes this way
         t.begin(state)
 
         def changed(value: Value) -> Value:

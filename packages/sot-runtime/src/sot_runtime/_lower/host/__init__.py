@@ -160,6 +160,8 @@ class _Writer:
         h, slots = self.h, self.ownership.slots
         words: list[str] = []
         leaves: list[Leaf] = []
+        owners = dict.fromkeys(map(self.ownership.owner.get, snapshot.values))
+        moved = {owner: h.move_to_heap(owner) for owner in owners if owner in h.on_stack}
         for symbol in snapshot.values:
             type_, at = type_of(symbol), len(words)
             if symbol in h.given:
@@ -167,8 +169,11 @@ class _Writer:
             elif symbol in slots:
                 leaves.append(("array" if is_array(symbol) else "object", slots[symbol]))
             elif is_array(symbol):
-                leaves.append(("view", slots[self.ownership.owner[symbol]], at, type_.ndim))
+                owner = self.ownership.owner[symbol]
+                leaves.append(("view", slots[owner], at, type_.ndim))
                 words += h.describe(symbol)
+                if owner in moved:
+                    words[at] = f"ptr {h.offset(moved[owner], h.arrays[symbol].offset)}"
             else:
                 is_python = type_.kind is ValueKind.PYTHON_SCALAR
                 leaves.append(

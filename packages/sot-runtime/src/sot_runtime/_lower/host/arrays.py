@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def _numbers(h: HostFunction, symbols: Sequence[Symbol]) -> list[str]:
 @lowers("empty", "zeros")
 def _allocate(h: HostFunction, stmt: ApiStatement) -> None:
     (result,), zeroed = stmt.outputs, stmt.op.name == "zeros"
-    h.own(result, h.new_array(result, _numbers(h, stmt.inputs), stmt.snapshot, zeroed))
+    h.allocate(result, _numbers(h, stmt.inputs), stmt.snapshot, zeroed)
 
 
 @lowers("dim")
@@ -60,9 +61,10 @@ def _view(h: HostFunction, stmt: ApiStatement) -> None:
     (source, *operands), (result,) = stmt.inputs, stmt.outputs
     base, numbers, type_ = h.arrays[source], _numbers(h, operands), type_of(result)
     data, shape, strides = base.data, list(base.shape), list(base.strides)
-    axis = stmt.attr("axis", None)
+    axis, offset = stmt.attr("axis", None), base.offset
     if stmt.op.name in ("slice", "select"):
-        data = h.offset(data, h.multiply(numbers[0], strides[axis]))
+        step = h.multiply(numbers[0], strides[axis])
+        data, offset = h.offset(data, step), h.out.value(f"add i64 {offset}, {step}")
     match stmt.op.name:
         case "slice":
             shape[axis], strides[axis] = numbers[1], h.multiply(strides[axis], numbers[2])
@@ -83,7 +85,7 @@ def _view(h: HostFunction, stmt: ApiStatement) -> None:
         shape[each] = shape[each] if size.constant is None else str(size.constant)
         strides[each] = stride if stride and size != 1 else strides[each]
 
-    h.arrays[result] = ArrayValue(base.handle, data, tuple(shape), tuple(strides), base.writeable)
+    h.arrays[result] = replace(base, data=data, shape=tuple(shape), strides=tuple(strides), offset=offset)
     if h.ownership.owner[result] == result:
         arguments = f"ptr {base.handle}", f"ptr {data}", f"i64 {len(shape)}"
         layout = h.words(h.describe(result)[1:])
@@ -106,11 +108,10 @@ def _matmul(h: HostFunction, stmt: ApiStatement) -> str | None:
     a, b = (h.arrays[symbol] for symbol in stmt.inputs)
     (result,), dtype = stmt.outputs, type_of(stmt.outputs[0]).dtype
     rows, columns = a.shape[:-1], b.shape[1:]
-    handle = h.new_array(result, [*rows, *columns], stmt.snapshot) if is_array(result) else None
-    if handle is not None:
-        h.own(result, handle)
-    data = h.reserve(8) if handle is None else h.arrays[result].data
-    strides = () if handle is None else h.arrays[result].strides
+    if is_array(result):
+        h.allocate(result, [*rows, *columns], stmt.snapshot)
+    data = h.arrays[result].data if is_array(result) else h.reserve(8)
+    strides = h.arrays[result].strides if is_array(result) else ()
     sizes = ["1", *(rows or "1"), b.shape[0], *(columns or "1")]
     steps = [*"000", *"0" * (not rows), *a.strides, *b.strides, *"0" * (not columns)]
     steps += [*"0" * (not rows), *strides, *"0" * (not columns)]
@@ -125,4 +126,4 @@ def _matmul(h: HostFunction, stmt: ApiStatement) -> str | None:
         finite = evaluate(h, "isfinite", [dtype], np.dtype(bool), [value], count)
         bits = h.out.value(f"bitcast <{count} x i1> {finite} to i{count}") if count > 1 else finite
         h.require(h.out.value(f"icmp eq i{count} {bits}, -1"), stmt.snapshot)
-    return value if handle is None else None
+    return None if is_array(result) else value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
@@ -17,6 +18,7 @@ from .float_errors import FloatWatch
 from .ownership import Ownership, is_object
 
 Leaf: TypeAlias = tuple[str | int, ...]
+MAX_SMALL_ELEMENTS = 32
 LIKELY = "!prof !0"
 METADATA = '!0 = !{!"branch_weights", i32 100000, i32 1}'
 RAISE = "raise"  # the label at which a pending exception leaves the function
@@ -49,6 +51,7 @@ class ArrayValue:
     shape: tuple[str, ...]
     strides: tuple[str, ...]
     writeable: str
+    offset: str = "0"  # of a view that owns nothing, from its owner's data
 
 
 def value_type(type_: MetaTensor) -> str:
@@ -82,6 +85,7 @@ class HostFunction:
         self.values: dict[Symbol, str] = {}
         self.arrays: dict[Symbol, ArrayValue] = {}
         self.given: dict[Symbol, Leaf] = {}  # what an exit finds among the inputs or constants
+        self.on_stack: dict[Symbol, int] = {}  # arrays with no handle, and their sizes in bytes
         self.constants: list[object] = []
         self.stack_space: list[str] = []
         self.exit_labels: dict[Snapshot, str] = {}
@@ -114,9 +118,14 @@ class HostFunction:
             return str((int(a) * int(b) + 2**63) % 2**64 - 2**63)
         return self.out.value(f"mul i64 {a}, {b}")
 
-    def reserve(self, bytes_: int) -> str:
+    def reserve(self, bytes_: int, fill: int | None = None) -> str:
+        """Stack space for the whole call. Each byte is `fill` on entry, if that is given."""
         name = self.out.new_name()
         self.stack_space.append(f"  {name} = alloca [{max(bytes_, 8)} x i8], align 16")
+        if fill is not None:
+            self.out.declare("declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)")
+            arguments = f"ptr {name}, i8 {fill}, i64 {bytes_}, i1 0"
+            self.stack_space.append(f"  call void @llvm.memset.p0.i64({arguments})")
         return name
 
     def store_words(self, pointer: str, words: Sequence[str]) -> str:
@@ -232,6 +241,7 @@ class HostFunction:
         return pointer
 
     def release(self, symbols: Sequence[Symbol]) -> None:
+        symbols = [symbol for symbol in symbols if symbol not in self.on_stack]
         if symbols:
             self.settle_floats()  # its snapshot may name them
         for symbol in symbols:
@@ -239,8 +249,33 @@ class HostFunction:
             name = "Py_DecRef" if is_object(symbol) else "sot_array_release"
             self.call("void", name, f"ptr {self.pointer(symbol)}")
 
-    def new_array(
+    def allocate(
         self, symbol: Symbol, shape: Sequence[str], snapshot: Snapshot | None, zeroed: bool = False
+    ) -> None:
+        """Define a fresh array in C order. A small one that nothing else holds is on the stack."""
+        type_ = type_of(symbol)
+        count = math.prod(size.constant or 0 for size in type_.shape)
+        if symbol in self.ownership.shared or not 0 < count <= MAX_SMALL_ELEMENTS:
+            self.own(symbol, self._new_array(symbol, shape, snapshot, zeroed))
+            return
+        size = self.on_stack[symbol] = count * type_.dtype.itemsize
+        data, strides = self.reserve(size), tuple(map(str, known_strides(type_)))
+        self.arrays[symbol] = ArrayValue("null", data, tuple(map(str, type_.shape)), strides, "1")
+        if zeroed:
+            self.call("void", "llvm.memset.p0.i64", f"ptr {data}", "i8 0", f"i64 {size}", "i1 0")
+
+    def move_to_heap(self, symbol: Symbol) -> str:
+        """At an exit, copy an array from the stack to its slot. Returns the copy's data."""
+        array = self.arrays[symbol]
+        handle = self._new_array(symbol, array.shape, None, False)
+        self._set_slot(symbol, handle)
+        ends = self.word(handle, _DATA, "ptr"), array.data
+        size = f"i64 {self.on_stack[symbol]}"
+        self.call("void", "llvm.memcpy.p0.p0.i64", *(f"ptr {end}" for end in ends), size, "i1 0")
+        return ends[0]
+
+    def _new_array(
+        self, symbol: Symbol, shape: Sequence[str], snapshot: Snapshot | None, zeroed: bool
     ) -> str:
         sizes = self.words([f"i64 {size}" for size in shape])
         arguments = f"i64 {type_of(symbol).dtype.num}", f"i64 {len(shape)}", f"ptr {sizes}"

@@ -99,7 +99,7 @@ def _undefined(h: HostFunction, stmt: ApiStatement) -> str | None:
     (result,) = stmt.outputs
     if is_array(result):
         sizes = [str(size.constant or 0) for size in type_of(result).shape]
-        h.own(result, h.new_array(result, sizes, None))
+        h.allocate(result, sizes, None)
     elif is_object(result):
         h.values[result] = h.object_constant(None)
         h.own(result, h.retain(result))

@@ -41,6 +41,7 @@ class Ownership:
         self.computed_with |= identified
 
         self.owner = {s: s for s in ir.inputs if s in self.computed_with and is_array(s)}
+        views: list[tuple[Symbol, Symbol]] = []
         for block in ir.blocks:
             self.owner.update((s, s) for s in block.params if is_array(s) or is_object(s))
             for statement in block.statements:
@@ -48,6 +49,7 @@ class Ownership:
                     isinstance(statement, ApiStatement) and statement.op.category is OpCategory.VIEW
                 )
                 for symbol in statement.outputs:
+                    views += [(symbol, statement.inputs[0])] if is_view else []
                     if is_view and symbol not in identified:
                         self.owner[symbol] = self.owner[statement.inputs[0]]
                     elif is_array(symbol) or (is_object(symbol) and op_name(statement) != "object"):
@@ -57,6 +59,8 @@ class Ownership:
         ordered = sorted(owners, key=is_object)
         self.slots = {symbol: index for index, symbol in enumerate(ordered)}
         self.array_slots = sum(map(is_array, owners))
+        # Owners whose handle something else may hold: a parameter, an object, or a view's handle.
+        self.shared = identified | {self.owner[base] for view, base in views if view in identified}
         self.live_in = self._liveness(ir)
 
     def _owners(self, symbols: Iterable[Symbol]) -> set[Symbol]:

@@ -9,13 +9,15 @@ import numpy as np
 from sot_infermeta import ValueKind, all_ops
 from sot_runtime._lower.kernels import emit_op, find_loop, llvm_type
 from sot_runtime._lower.kernels.nest import type_of
-from sot_runtime._lower.kernels.ops import DType
+from sot_runtime._lower.kernels.ops import DType, has_vector_code
 from sot_sir import ApiStatement, Snapshot
 
 from .function import LIKELY, HostFunction, lowers, memory_type, value_type
 
 _BOOL, _INT, _FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 _EXACT_IN_FLOAT = 2**53
+_MEMO_BITS = 5
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64  # spreads similar keys over the table
 
 _CHECKED = {"add": "add", "subtract": "sub", "multiply": "mul"}
 _AS_UFUNC = {
@@ -60,8 +62,8 @@ def evaluate(
     for buffer, operand, dtype in zip(buffers, operands, dtypes, strict=False):
         store_lanes(h, buffer, operand, dtype, width)
     steps = [dtype.itemsize for dtype in (*dtypes, result)]
-    for index, is_uniform in enumerate(uniform):
-        steps[index] *= not is_uniform
+    if op == "power" and uniform and uniform[1]:  # its loop has short cuts for a scalar exponent
+        steps[1] = 0
     call_loop(h, loop, [f"ptr {b}" for b in buffers], [f"i64 {width}"], [f"i64 {n}" for n in steps])
     return load_lanes(h, buffers[-1], result, width)
 
@@ -128,9 +130,35 @@ def _integer(
     return None
 
 
+def _remembered(h: HostFunction, op: str, dtype: DType, x: str) -> str:
+    """NumPy's loop takes some 100 cycles for one element, and looking it up takes a few.
+
+    Simulations often apply a function to a handful of values over and over. An unused entry has
+    every bit set, so it says that this NaN gives a NaN, which is true.
+    """
+    out, type_, bits = h.out, llvm_type(dtype), f"i{8 * dtype.itemsize}"
+    table = h.reserve(16 << _MEMO_BITS, fill=-1)
+    key = out.value(f"bitcast {type_} {x} to {bits}")
+    wide = key if bits == "i64" else out.value(f"zext {bits} {key} to i64")
+    folded = out.value(f"xor i64 {wide}, {out.value(f'lshr i64 {wide}, 32')}")
+    row = out.value(f"lshr i64 {h.multiply(folded, str(_GOLDEN_RATIO))}, {64 - _MEMO_BITS}")
+    entry = h.offset(table, h.multiply(row, "16"))
+    hit = out.value(f"icmp eq {bits} {h.word(entry, 0, bits)}, {key}")
+    miss, done = out.new_label(), out.new_label()
+    out.line(f"br i1 {hit}, label %{done}, label %{miss}")
+    out.start_block(miss)
+    h.store_words(entry, [f"{bits} {key}", f"{type_} {evaluate(h, op, [dtype], dtype, [x])}"])
+    out.line(f"br label %{done}")
+    out.start_block(done)
+    return h.word(entry, 8, type_)
+
+
 def _watched(h: HostFunction, stmt: ApiStatement, op: str) -> str:
     values, dtypes, result = _operands(h, stmt)
-    value = evaluate(h, op, dtypes, result, values, uniform=[True] * len(values))
+    if dtypes == [result] and result.kind == "f" and not has_vector_code(op, dtypes, result):
+        value = _remembered(h, op, result, values[0])
+    else:
+        value = evaluate(h, op, dtypes, result, values, uniform=[True] * len(values))
     if stmt.snapshot is not None:
         h.watch_snapshot = stmt.snapshot
         h.watch.add(op, (value, result), list(zip(values, dtypes, strict=True)), 1)

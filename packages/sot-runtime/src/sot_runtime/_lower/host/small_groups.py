@@ -15,17 +15,16 @@ from sot_runtime._lower.kernels.ops import DType, has_vector_code
 from sot_sir import Snapshot, Symbol
 
 from .arrays import address
-from .function import HostFunction
+from .function import MAX_SMALL_ELEMENTS, HostFunction
 from .scalars import evaluate, literal, load_lanes, store_lanes
 
-MAX_ELEMENTS = 32
 _MAX_WORK = 2048  # elements times operations
 _UNROLLED_SUMS = 8  # NumPy's pairwise sum keeps this many partial sums
 
 
 def is_small(nest: LoopNest) -> bool:
     count = math.prod(size.constant or 0 for size in nest.shape)
-    if not 0 < count <= min(MAX_ELEMENTS, _MAX_WORK // len(nest.nodes)):
+    if not 0 < count <= min(MAX_SMALL_ELEMENTS, _MAX_WORK // len(nest.nodes)):
         return False
     if any(load.shifts for load in nest.loads):
         return False
@@ -136,7 +135,7 @@ class SmallGroup:
             h.values[symbol] = vector
             return
         shape = [size.constant or 0 for size in type_.shape]
-        h.own(symbol, h.new_array(symbol, list(map(str, shape)), self._snapshot))
+        h.allocate(symbol, list(map(str, shape)), self._snapshot)
         store_lanes(h, h.arrays[symbol].data, vector, type_.dtype, math.prod(shape))
 
     def lower(self) -> None:
