@@ -56,5 +56,6 @@ def _decode(code: CodeType, _identity: int) -> Code:
     pinned = sum(1 << slot for slot in set(always))
     live = tuple(mask | pinned for mask in flow.live_slots(instructions, successors))
 
-    understood = all(instructions[i].opcode is not Opcode.UNKNOWN or i in cold for i in rank)
+    ordinary = set(flow.reverse_post_order(successors)) - cold
+    understood = all(instructions[index].opcode is not Opcode.UNKNOWN for index in ordinary)
     return Code(code, instructions, slots, rank, loops, joins, live, cold, understood)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-from .instructions import Instruction, Opcode, Slots
+from .instructions import Handler, Instruction, Opcode, Slots
 
 _PREFIXES = frozenset({"EXTENDED_ARG", "KW_NAMES", "PRECALL"})
 _PROLOGUE = frozenset({"MAKE_CELL", "COPY_FREE_VARS", "RESUME"})
@@ -20,7 +20,12 @@ _BINARY = {
 _OPERATORS = {
     **{sign: f"__{name}__" for sign, name in _BINARY.items()},
     **{f"{sign}=": f"__i{name}__" for sign, name in _BINARY.items()},
-    **{"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", ">=": "ge"},
+    "<": "lt",
+    "<=": "le",
+    "==": "eq",
+    "!=": "ne",
+    ">": "gt",
+    ">=": "ge",
 }
 
 _FIXED: dict[str, tuple[Opcode, Any]] = {
@@ -39,9 +44,22 @@ _FIXED: dict[str, tuple[Opcode, Any]] = {
     "LOAD_ASSERTION_ERROR": (Opcode.LOAD_CONST, AssertionError),
     "BEFORE_WITH": (Opcode.ENTER_CONTEXT, None),
     "RETURN_VALUE": (Opcode.RETURN, None),
-    "RAISE_VARARGS": (Opcode.RAISE, None),
-    "RERAISE": (Opcode.RAISE, None),
-    "FOR_ITER": (Opcode.FOR_ITER, None),
+    "RESUME": (Opcode.NOP, None),
+    "RETURN_GENERATOR": (Opcode.YIELD, True),
+    "YIELD_VALUE": (Opcode.YIELD, False),
+    "SEND": (Opcode.SEND, False),
+    "GET_YIELD_FROM_ITER": (Opcode.OPERATE, (iter, 1)),
+    "JUMP_BACKWARD_NO_INTERRUPT": (Opcode.JUMP, None),
+    "RERAISE": (Opcode.RERAISE, None),
+    "PUSH_EXC_INFO": (Opcode.BEGIN_HANDLING, None),
+    "POP_EXCEPT": (Opcode.END_HANDLING, None),
+    "CHECK_EXC_MATCH": (Opcode.MATCH_EXCEPTION, None),
+    "WITH_EXCEPT_START": (Opcode.EXIT_CONTEXT, 1),
+    "MATCH_KEYS": (Opcode.MATCH_KEYS, None),
+    "MATCH_SEQUENCE": (Opcode.MATCH_KIND, "sequence"),
+    "MATCH_MAPPING": (Opcode.MATCH_KIND, "mapping"),
+    "GET_LEN": (Opcode.PUSH_LENGTH, None),
+    "FOR_ITER": (Opcode.FOR_ITER, 1),
     "JUMP_FORWARD": (Opcode.JUMP, None),
     "JUMP_BACKWARD": (Opcode.JUMP, None),
     "JUMP_IF_TRUE_OR_POP": (Opcode.JUMP_IF, (True, True)),
@@ -59,6 +77,8 @@ _FIXED: dict[str, tuple[Opcode, Any]] = {
 }
 
 _NUMBERED = {
+    "RAISE_VARARGS": Opcode.RAISE,
+    "MATCH_CLASS": Opcode.MATCH_CLASS,
     "COPY": Opcode.COPY,
     "SWAP": Opcode.SWAP,
     "LOAD_FAST": Opcode.LOAD_LOCAL,
@@ -138,7 +158,7 @@ def decode_instructions(code: CodeType) -> tuple[Instruction, ...]:
 
     index_at = {start: index for index, (start, _, _) in enumerate(found)}
     handler_at = {
-        offset: index_at[entry.target]
+        offset: Handler(index_at[entry.target], entry.depth, entry.lasti)
         for entry in bytecode.exception_entries  # type: ignore[attr-defined]
         for offset in range(entry.start, entry.end, 2)
     }

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from .instructions import Instruction, Opcode
 
+_RAISES = (Opcode.RAISE, Opcode.RERAISE)
+
 Successors = Sequence[tuple[int, ...]]
 
 
@@ -21,13 +23,13 @@ def successors_of(instructions: Sequence[Instruction]) -> Successors:
     """Where each instruction can go when nothing is raised."""
     result: list[tuple[int, ...]] = []
     for index, instruction in enumerate(instructions):
-        ends = instruction.opcode in (Opcode.RETURN, Opcode.RAISE, Opcode.JUMP)
+        ends = instruction.opcode in (Opcode.RETURN, Opcode.JUMP, *_RAISES)
         following = () if ends or index + 1 == len(instructions) else (index + 1,)
         result.append(following + (() if instruction.target is None else (instruction.target,)))
     return result
 
 
-def _reverse_post_order(successors: Successors) -> list[int]:
+def reverse_post_order(successors: Successors) -> list[int]:
     order, seen, path = [], {0}, [(0, iter(reversed(successors[0])))]
     while path:
         index, rest = path[-1]
@@ -61,7 +63,11 @@ def order_and_loops(
 
     Returns the ranks, the loops by header, and the instructions where paths join.
     """
-    place = {index: at for at, index in enumerate(_reverse_post_order(successors))}
+    successors = [
+        following + (() if instruction.handler is None else (instruction.handler.target,))
+        for instruction, following in zip(instructions, successors, strict=True)
+    ]
+    place = {index: at for at, index in enumerate(reverse_post_order(successors))}
     predecessors: dict[int, list[int]] = {index: [] for index in place}
     for index in place:
         for following in successors[index]:
@@ -103,7 +109,7 @@ def live_slots(instructions: Sequence[Instruction], successors: Successors) -> l
             elif instruction.opcode in (Opcode.LOAD_LOCAL, Opcode.DELETE_LOCAL):
                 mask |= 1 << instruction.arg
             if instruction.handler is not None:
-                mask |= live[instruction.handler]
+                mask |= live[instruction.handler.target]
             if mask != live[index]:
                 live[index], changed = mask, True
     return live
@@ -113,7 +119,7 @@ def bound_to_raise(instructions: Sequence[Instruction], successors: Successors) 
     """The instructions from which every path runs forward into a `raise`."""
     cold: set[int] = set()
     for index in reversed(range(len(instructions))):
-        if instructions[index].opcode is Opcode.RAISE or (
+        if instructions[index].opcode in _RAISES or (
             successors[index] and cold.issuperset(successors[index])
         ):
             cold.add(index)

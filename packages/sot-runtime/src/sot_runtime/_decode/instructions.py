@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class Opcode(Enum):
@@ -45,10 +45,29 @@ class Opcode(Enum):
     JUMP = auto()
     JUMP_IF = auto()  # (truth that jumps, whether a jump keeps the operand)
     JUMP_IF_NONE = auto()  # whether None jumps
-    FOR_ITER = auto()
+    FOR_ITER = auto()  # how many slots the iterator takes; the jump drops them all
     RETURN = auto()
-    RAISE = auto()
+    YIELD = auto()  # whether it is the generator's start, which yields nothing
+    SEND = auto()  # whether the jump leaves the receiver on the stack, under its result
+    RAISE = auto()  # operand count
+    RERAISE = auto()
+    BEGIN_HANDLING = auto()
+    END_HANDLING = auto()
+    MATCH_EXCEPTION = auto()
+    EXIT_CONTEXT = auto()  # how many slots the exit function takes, under the handler's three
+    MATCH_CLASS = auto()  # how many positional patterns
+    MATCH_KEYS = auto()
+    MATCH_KIND = auto()  # "sequence" or "mapping"
+    PUSH_LENGTH = auto()
     UNKNOWN = auto()  # CPython's name for it
+
+
+class Handler(NamedTuple):
+    """Where an exception goes."""
+
+    target: int  # the index of an instruction
+    depth: int  # the stack is cut to this
+    pushes_position: bool  # an int, under the exception
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +78,8 @@ class Instruction:
     offset: int  # where CPython stands while it runs, which is where to throw
     line: int
     target: int | None = None  # index of the instruction that a jump goes to
-    handler: int | None = None  # index of the instruction that an exception goes to
+    handler: Handler | None = None
+    null_after: bool = False  # a NULL is pushed after its result
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,9 +42,8 @@ class Frames:
             here, *after = place.code.instructions[place.pc : place.pc + 2]
             offset = here.start if resumes and slots is self.slots[-1] else here.offset
             following = after[0].start if after else offset
-            frames.append(
-                (place.code.original, place.globals, slots, offset, following, place.discards)
-            )
+            discard = 1 if place.discards else 2 * here.null_after
+            frames.append((place.code.original, place.globals, slots, offset, following, discard))
         return frames
 
     def make_call(self, keywords: tuple[str, ...]) -> None:
@@ -58,10 +57,10 @@ class Frames:
         instruction, pc = place.code.instructions[place.pc], place.pc + 1
         if instruction.opcode is Opcode.FOR_ITER and result is _frames.NULL:
             assert instruction.target is not None
-            stack.pop()
+            del stack[-instruction.arg :]
             pc = instruction.target
         elif not place.discards:
-            stack.append(result)
+            stack += [result, *[_frames.NULL] * instruction.null_after]
         self.places[-1] = place._replace(pc=pc)
 
     def finish(self, error: BaseException | None = None) -> Any:

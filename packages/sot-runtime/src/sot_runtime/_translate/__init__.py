@@ -13,7 +13,15 @@ from sot_runtime._lower.kernels import FloatPolicy
 from sot_sir import Jump, StatementIR, StatementIRFactory, Symbol
 
 # The modules of rules are imported for the tables that they fill.
-from . import attributes, numpy_math, python_builtins, python_methods  # noqa: F401
+from . import (  # noqa: F401
+    attributes,
+    construction,
+    control,
+    handlers,
+    numpy_math,
+    python_builtins,
+    python_methods,
+)
 from .calls import new_frame
 from .containers import external
 from .exits import ExitPlan, Place, Reason, Then
@@ -79,7 +87,9 @@ def _translate(experience: Experience, start: Callable[[Tracer], Sequence[Frame]
             _attempt(graph, inputs, Tracer(graph, inputs, experience, policy), start)
             sources = {symbol: source.node for symbol, source in inputs.sources.items()}
             chain = [*inputs.chain(), error_state]
-            return Translation(graph.builder.build(), factory, policy, chain, sources, inputs.finalised)
+            return Translation(
+                graph.builder.build(), factory, policy, chain, sources, inputs.finalised
+            )
         except Restart:
             continue
         finally:

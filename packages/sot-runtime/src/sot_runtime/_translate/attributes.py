@@ -20,11 +20,10 @@ import numpy as np
 from sot_guards import MISSING
 from sot_runtime._native import _frames
 
-from . import containers, in_graph, library
+from . import array_attributes, containers, in_graph, library
 from .calls import call, class_attribute, is_generated
 from .inputs import class_entry
 from .kinds import is_named_tuple, is_numpy_class, is_plain_class
-from .numbers import count_of, size_of
 from .registry import Result, translates
 from .stops import Break, Raises
 from .tracer import Tracer
@@ -39,9 +38,7 @@ from .values import (
     Unread,
     Value,
     constant,
-    is_array,
     is_python,
-    tuple_of,
 )
 
 _METHOD_TYPES = (MethodDescriptorType, WrapperDescriptorType)
@@ -141,35 +138,15 @@ def _of_instance(t: Tracer, ref: Ref, name: str) -> Result:
 def _of_class(t: Tracer, cls: type, name: str) -> Result:
     if name in _CLASS_NAMES and is_plain_class(cls):
         return Const(getattr(cls, name))
-    if hasattr(class_entry(type(cls), name), "__set__") or not (
-        class_entry(type(cls), "__getattribute__") is type.__getattribute__
+    if (
+        hasattr(class_entry(type(cls), name), "__set__")
+        or class_entry(type(cls), "__getattribute__") is not type.__getattribute__
     ):
         raise _unseen(cls, name)
     found = t.inputs.class_attribute(cls, name)
     if found is NULL or (bound := _bind(t, found, None, cls)) is None:
         raise _unseen(cls, name)
     return bound
-
-
-def _of_traced(t: Tracer, value: Traced, name: str) -> Value | None:
-    type_ = value.type
-    axes = range(type_.ndim)
-    match name:
-        case "shape":
-            return tuple_of(*(size_of(t, value, axis) for axis in axes))
-        case "size":
-            return count_of(t, value, axes)
-        case "ndim":
-            return Const(type_.ndim)
-        case "dtype":
-            return Const(type_.dtype)
-        case "itemsize":
-            return Const(type_.dtype.itemsize)
-        case "real":
-            return value
-        case "T" if is_array(value):
-            return Traced(t.emit("transpose", value.symbol, axes=tuple(reversed(axes))))
-    return None
 
 
 def _of_plain(t: Tracer, owner: Value, cls: type, name: str) -> Value:
@@ -180,7 +157,7 @@ def _of_plain(t: Tracer, owner: Value, cls: type, name: str) -> Value:
     if callable(entry) and not isinstance(entry, type):
         return _builtin_method(owner, name)
     if isinstance(owner, Traced) and not is_python(owner.type):
-        if (found := _of_traced(t, owner, name)) is not None:
+        if (found := array_attributes.get(t, owner, name)) is not None:
             return found
     if isinstance(owner, Composite) and name in ("start", "stop", "step"):
         return owner.parts[("start", "stop", "step").index(name)]
@@ -272,6 +249,8 @@ def _set_directly(t: Tracer, owner: Value, name: Value, value: Value, /) -> Resu
 @translates(setattr, lazy=True)
 def _setattr(t: Tracer, owner: Value, name: Value, value: Value, /) -> Result | None:
     owner = t.read(owner)
+    if isinstance(owner, Traced | Opaque) and (text := _name(t, name)) is not None:
+        return array_attributes.assign(t, owner, text, value)
     if not isinstance(owner, Ref):
         return None
     cls = t.record(owner).cls

@@ -13,7 +13,7 @@ import numpy as np
 from sot_runtime._decode import Code, decode, suspends
 from sot_runtime._native import _frames
 
-from . import containers, in_graph, library
+from . import containers, in_graph, library, standard_library
 from .kinds import is_named_tuple
 from .registry import FUNCTIONS, METHODS, Result
 from .state import Frame
@@ -202,7 +202,7 @@ def _inline(t: Tracer, function: Ref, args: Sequence[Value], kwargs: Mapping[str
         raise Break("generator", f"{name} is a generator, which CPython runs")
     if original in t.experience.recursive:
         raise Break("recursion", f"{name} is recursive")
-    if not library.is_worth_inlining(namespace):
+    if not standard_library.is_worth_inlining(namespace):
         raise _opaque(name)
     code = decode(original)
     if not code.understood:

@@ -174,6 +174,13 @@ def from_nested(t: Tracer, value: Value, dtype: DType | None) -> Traced | None:
     return array
 
 
+def store(t: Tracer, array: Traced, index: Value, value: Value) -> bool:
+    """`array[index] = value`, where `value` may be a nested sequence. False if nothing was done."""
+    value = t.read(value)
+    source = value if isinstance(value, Traced | Const) else from_nested(t, value, array.type.dtype)
+    return source is not None and indexing.set_item(t, array, index, source)
+
+
 def _as_array(copies: bool, t: Tracer, value: Value, /, dtype: Value = NONE) -> Value | None:
     if not is_array(value):
         target = _dtype(dtype, float)

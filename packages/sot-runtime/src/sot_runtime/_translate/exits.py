@@ -69,7 +69,12 @@ def _visible_locals(frame: Frame, keep_dead: bool, finalised: Container[Symbol])
     # A dead local is None rather than empty, since CPython may assume that it is bound.
     live = frame.code.live[frame.pc]
     return [
-        value if keep_dead or live >> slot & 1 or (isinstance(value, Unread) and value.symbol in finalised) else NONE for slot, value in enumerate(frame.locals)
+        value
+        if keep_dead
+        or live >> slot & 1
+        or (isinstance(value, Unread) and value.symbol in finalised)
+        else NONE
+        for slot, value in enumerate(frame.locals)
     ]
 
 

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import builtins
 import operator
-from collections.abc import Callable, Mapping, Sequence
-from enum import Enum, auto
+from collections.abc import Sequence
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
-from typing import TypeAlias
 
 from sot_runtime._decode import Instruction, Opcode
-from sot_sir import Return
 
-from . import containers, in_graph, iteration, numbers
+from . import containers, iteration, numbers
 from .calls import call, class_attribute
+from .dispatch import Step, break_graph, handles, invoke
 from .exits import PendingCall, Then
-from .operators import truth
-from .state import Frame
 from .stops import Break, Raises, Unsupported
 from .tracer import Tracer
 from .values import (
@@ -32,61 +28,8 @@ from .values import (
     Value,
     constant,
     is_array,
-    is_none,
     tuple_of,
 )
-
-
-class Step(Enum):
-    NEXT = auto()
-    MOVED = auto()  # into a callee, or back to a caller
-    ENDED = auto()
-
-
-Handler: TypeAlias = Callable[[Tracer, Instruction], Step | int | None]  # an int is a jump's target
-HANDLERS: dict[Opcode, Handler] = {}
-
-
-def handles(opcode: Opcode) -> Callable[[Handler], Handler]:
-    def register(handler: Handler) -> Handler:
-        HANDLERS[opcode] = handler
-        return handler
-
-    return register
-
-
-def _break(t: Tracer, stop: Break, pending: PendingCall, discards: bool) -> Step:
-    t.state.frame = t.state.frame._replace(discards=discards)
-    t.leave(Then.CALL, stop, pending)
-    return Step.ENDED
-
-
-def invoke(
-    t: Tracer,
-    callee: Value,
-    args: Sequence[Value],
-    kwargs: Mapping[str, Value] | None = None,
-    discards: bool = False,
-) -> Step:
-    """Finish the instruction with a call, whose operands are off the stack already."""
-    state, heap = t.state, t.state.heap
-    state.frame = state.frame._replace(discards=discards)
-    frame = state.frame
-    try:
-        result = call(t, callee, args, kwargs or {})
-    except Unsupported:
-        raise
-    except Break as stop:
-        state.frame, state.heap = frame, heap
-        return _break(t, stop, PendingCall(callee, tuple(args), kwargs or {}), discards)
-    if isinstance(result, Frame):
-        state.call_stack = t.call_stack()
-        state.callers, state.frame = (*state.callers, state.frame), result
-        return Step.MOVED
-    if not discards:
-        state.push(result)
-    return Step.NEXT
-
 
 # The stack and local variables
 
@@ -259,7 +202,7 @@ def _contains(t: Tracer, instruction: Instruction) -> Step:
     try:
         found = call(t, Const(operator.contains), [container, item], {})
     except Break as stop:
-        return _break(t, stop, PendingCall(Const(_lacks), (container, item)), False)
+        return break_graph(t, stop, PendingCall(Const(_lacks), (container, item)), False)
     assert isinstance(found, Value)
     t.state.push(numbers.compute(t, "not", found))
     return Step.NEXT
@@ -445,73 +388,6 @@ def _enter_context(t: Tracer, instruction: Instruction) -> Step:
     return invoke(t, hooks[0], [manager])
 
 
-@handles(Opcode.RETURN)
-def _return(t: Tracer, instruction: Instruction) -> Step:
-    state = t.state
-    (result,) = state.pop(1)
-    if not state.callers:
-        boxed = t.box(result)
-        t.graph.end(state.block, Return((boxed,)))
-        return Step.ENDED
-    caller = state.callers[-1]
-    stack = caller.stack if caller.discards else (*caller.stack, result)
-    state.frame = caller._replace(pc=caller.pc + 1, stack=stack)
-    state.callers, state.call_stack = state.callers[:-1], state.call_stack[:-1]
-    return Step.MOVED
-
-
-# Control
-
-
-@handles(Opcode.JUMP)
-def _jump(t: Tracer, instruction: Instruction) -> int | None:
-    return instruction.target
-
-
-@handles(Opcode.JUMP_IF)
-def _jump_if(t: Tracer, instruction: Instruction) -> int | None:
-    wanted, keeps = instruction.arg
-    (value,) = t.state.pop(1)
-    if t.decide(truth(t, value)) != wanted:
-        return None
-    t.state.push(*[value] * keeps)
-    return instruction.target
-
-
-@handles(Opcode.JUMP_IF_NONE)
-def _jump_if_none(t: Tracer, instruction: Instruction) -> int | None:
-    return instruction.target if is_none(t.read(*t.state.pop(1))) == instruction.arg else None
-
-
-@handles(Opcode.FOR_ITER)
-def _for_iter(t: Tracer, instruction: Instruction) -> Step | int | None:
-    iterator = t.state.frame.stack[-1]
-    if not iteration.is_native_iterator(t, iterator):
-        stop = Break("opaque-iterator", "this iterator is stepped by CPython")
-        return _break(t, stop, PendingCall(Const(next), (iterator, NULL)), False)
-    if (item := iteration.advance(t, iterator)) is None:
-        t.state.pop(1)
-        return instruction.target
-    t.state.push(item)
-    return None
-
-
 @handles(Opcode.UNKNOWN)
 def _unknown(t: Tracer, instruction: Instruction) -> None:
     raise Unsupported("unsupported-code", f"the instruction {instruction.arg} is not compiled")
-
-
-def run_instruction(t: Tracer) -> bool:
-    """Translate the instruction at which `t.state` stands. False if the path ends there."""
-    frame = t.state.frame
-    if frame.pc in frame.code.cold:
-        raise Raises
-    step = HANDLERS[frame.instruction.opcode](t, frame.instruction)
-    if step is Step.ENDED:
-        return False
-    if step is not Step.MOVED:
-        t.state.go_to(step if isinstance(step, int) else frame.pc + 1)
-        following = t.state.frame.instruction.opcode
-        if following is not Opcode.POP and (following is not Opcode.RETURN or t.state.callers):
-            in_graph.type_results(t)
-    return True

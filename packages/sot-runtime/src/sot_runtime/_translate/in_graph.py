@@ -42,7 +42,7 @@ from .values import (
     Unread,
     Value,
     constant,
-    is_native,
+    is_traced,
     is_tuple,
 )
 
@@ -234,7 +234,7 @@ def _is_of_class(t: Tracer, symbol: Symbol, cls: type) -> Value:
 def _typed(t: Tracer, symbol: Symbol, kind: Kind, miss: Snapshot) -> Value | None:
     if isinstance(kind, MetaTensor):
         is_array = kind.kind is ValueKind.ARRAY
-        if is_native(kind.dtype) and (not is_array or 0 < kind.ndim <= MAX_RANK):
+        if is_traced(kind):
             shape = [t.graph.new_size() if size == ANY_SIZE else size for size in kind.shape]
             return Traced(t.emit("unbox", symbol, snapshot=miss, like=kind.replace(shape=shape)))
         cls = np.ndarray if is_array else kind.dtype.type

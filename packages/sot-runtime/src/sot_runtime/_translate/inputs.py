@@ -23,7 +23,6 @@ from .graph import Graph
 from .kinds import MAX_TUPLE, is_named_tuple, is_plain_class, kind_of
 from .values import (
     INT,
-    MAX_RANK,
     MAX_STATIC_SIZE,
     NULL,
     OBJECT,
@@ -35,7 +34,7 @@ from .values import (
     Traced,
     Unread,
     Value,
-    is_native,
+    is_traced,
     literal,
 )
 
@@ -271,7 +270,7 @@ class Inputs:
             return Composite(cls, parts, whole=symbol)
         if is_plain_class(cls):
             type_ = MetaTensor.of(example)
-            if is_native(type_.dtype):
+            if is_traced(type_):
                 return self._typed(symbol, type_)
             self._graph.kinds[symbol] = kind_of(example)
             return Opaque(symbol, cls)
@@ -295,7 +294,7 @@ class Inputs:
             return self._mutable(symbol, example)
         layout = guards.array_layout(example)
         self._require(symbol, "layout", guards.NumPyArrayLayoutMatchGuard(layout))
-        if not (is_native(example.dtype) and layout in _LAYOUTS and 0 < example.ndim <= MAX_RANK):
+        if not (layout in _LAYOUTS and is_traced(MetaTensor.of(example))):
             self.require_value(self.attribute(symbol, "ndim").symbol)
             self._graph.kinds[symbol] = kind_of(example)
             return Opaque(symbol, np.ndarray)

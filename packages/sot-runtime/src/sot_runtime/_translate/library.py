@@ -4,29 +4,13 @@
 when its arguments are plain. It may still write arrays, warn, raise or draw random numbers.
 """
 
-import math
-import operator
 import sys
 from types import BuiltinFunctionType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 from typing import Any
 
 import numpy as np
 
-_PURE_BUILTINS = (
-    *(abs, all, any, ascii, bin, bool, chr, complex, divmod, float, format, hex, int, len, list),
-    *(max, min, oct, ord, pow, range, repr, round, slice, sorted, str, sum, tuple),
-)
-_OPERATOR_HELPERS = frozenset({"attrgetter", "itemgetter", "methodcaller", "call"})
-_PURE_IDS = frozenset(
-    map(
-        id,
-        [
-            *_PURE_BUILTINS,
-            *filter(callable, vars(math).values()),
-            *(getattr(operator, name) for name in set(operator.__all__) - _OPERATOR_HELPERS),
-        ],
-    )
-)
+from .standard_library import PURE_IDS
 
 _PURE_MODULES = frozenset(
     {
@@ -87,7 +71,7 @@ def is_fixture(value: object) -> bool:
 
 
 def is_pure(value: Any) -> bool:
-    if id(value) in _PURE_IDS:
+    if id(value) in PURE_IDS:
         return True
     if type(value) is np.ufunc:
         return not all("O" in loop for loop in value.types)  # frompyfunc calls Python
@@ -106,12 +90,3 @@ def is_pure_method(name: str) -> bool:
 
 def is_random(value: Any) -> bool:
     return _module_of(value) == "numpy.random"
-
-
-def is_worth_inlining(namespace: dict[str, Any]) -> bool:
-    """NumPy's and the standard library's Python code is full of calls that would each break."""
-    package = str(namespace.get("__name__")).partition(".")[0]
-    if package == "numpy":
-        return False
-    installed = str(namespace.get("__file__", "")).startswith(sys.base_prefix)
-    return not (installed and package in sys.stdlib_module_names)

@@ -209,11 +209,7 @@ def get_item(t: Tracer, container: Value, index: Value, /) -> Result | None:
 def set_item(t: Tracer, container: Value, index: Value, value: Value, /) -> Result | None:
     container = t.read(container)
     if is_array(container):
-        value = t.read(value)
-        if isinstance(value, Traced | Const):
-            return NONE if indexing.set_item(t, container, index, value) else None
-        source = construction.from_nested(t, value, container.type.dtype)
-        return NONE if source and indexing.set_item(t, container, index, source) else None
+        return NONE if construction.store(t, container, index, value) else None
     if not isinstance(container, Ref):
         return None
     if t.holds(container, dict):

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from sot_runtime._decode import Loop, Opcode
 
 from . import containers, iteration
+from .dispatch import run_instruction
 from .exits import Then
-from .handlers import run_instruction
 from .merging import Fit, Join, Mismatch
 from .state import State
 from .stops import Break, NeedsValue, Raises, Unroll, Unsupported
@@ -186,8 +186,8 @@ class Scheduler:
         if state.frame.instruction.opcode is Opcode.FOR_ITER:
             t.begin(state)
             try:
-                trips, by_trip = iteration.trips_left(t, state.frame.stack[-1])
-                by_trip = by_trip or not iteration.is_native_iterator(t, state.frame.stack[-1])
+                trips, by_trip = iteration.trips_left(t, state.frame.iterator)
+                by_trip = by_trip or not iteration.is_native_iterator(t, state.frame.iterator)
             except (Break, NeedsValue):
                 by_trip = True
         few = trips is not None and trips <= MAX_UNROLLED_TRIPS
@@ -291,5 +291,5 @@ class Scheduler:
         for slot in loop.assigned:
             state.set_local(slot, changed(state.frame.locals[slot]) if live >> slot & 1 else NULL)
         if state.frame.instruction.opcode is Opcode.FOR_ITER:
-            step(state.frame.stack[-1])
+            step(state.frame.iterator)
         return state

@@ -23,6 +23,12 @@ class Frame(NamedTuple):
     def instruction(self) -> Instruction:
         return self.code.instructions[self.pc]
 
+    @property
+    def iterator(self) -> Value:
+        """What the FOR_ITER at which the frame stands is stepping."""
+        value: Value = self.stack[-self.instruction.arg]
+        return value
+
 
 @dataclass(slots=True)
 class State:

@@ -74,7 +74,9 @@ class Tracer:
         if stop is not None:
             at = self.graph.source_frame(state.frame)
             reason = Reason(stop.kind, stop.why, at.filename, at.line, at.function)
-        return take_snapshot(state, lambda ref: self.record(ref, state), self.inputs.finalised, then, reason, call)
+        return take_snapshot(
+            state, lambda ref: self.record(ref, state), self.inputs.finalised, then, reason, call
+        )
 
     def leave(self, then: Then, stop: Break | None = None, call: PendingCall | None = None) -> None:
         self.graph.end(self.state.block, Leave(self.snapshot(self.state, then, stop, call)))

@@ -158,6 +158,12 @@ def is_native(dtype: DType) -> bool:
     return dtype.char in _NATIVE_CODES and dtype.isnative and dtype.metadata is None
 
 
+def is_traced(type_: MetaTensor) -> bool:
+    """Whether a value of this type lives in native code."""
+    in_range = type_.kind is not ValueKind.ARRAY or 0 < type_.ndim <= MAX_RANK
+    return in_range and is_native(type_.dtype)
+
+
 def scalar_type(value: Value) -> MetaTensor | None:
     """The type of a number that fits a register, or None for anything else."""
     if isinstance(value, Traced):

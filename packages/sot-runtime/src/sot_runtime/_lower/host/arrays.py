@@ -85,7 +85,9 @@ def _view(h: HostFunction, stmt: ApiStatement) -> None:
         shape[each] = shape[each] if size.constant is None else str(size.constant)
         strides[each] = stride if stride and size != 1 else strides[each]
 
-    h.arrays[result] = replace(base, data=data, shape=tuple(shape), strides=tuple(strides), offset=offset)
+    h.arrays[result] = replace(
+        base, data=data, shape=tuple(shape), strides=tuple(strides), offset=offset
+    )
     if h.ownership.owner[result] == result:
         arguments = f"ptr {base.handle}", f"ptr {data}", f"i64 {len(shape)}"
         layout = h.words(h.describe(result)[1:])

@@ -21,11 +21,27 @@ _GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64  # spreads similar keys over the tabl
 
 _CHECKED = {"add": "add", "subtract": "sub", "multiply": "mul"}
 _AS_UFUNC = {
-    **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide"},
-    **{"floordiv": "floor_divide", "mod": "remainder", "min": "minimum", "max": "maximum"},
-    **{"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "invert": "invert"},
-    **{"eq": "equal", "ne": "not_equal", "lt": "less", "le": "less_equal", "gt": "greater"},
-    **{"ge": "greater_equal", "neg": "negative", "abs": "absolute", "not": "logical_not"},
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "truediv": "divide",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "min": "minimum",
+    "max": "maximum",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "invert": "invert",
+    "eq": "equal",
+    "ne": "not_equal",
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+    "neg": "negative",
+    "abs": "absolute",
+    "not": "logical_not",
 }
 _DIVISIONS = ("divide", "floor_divide", "remainder")
 
