@@ -6,6 +6,7 @@
 
 #include "memory.h"
 #include "program.h"
+#include "routines.h"
 #include "tiles.h"
 
 namespace nb = nanobind;
@@ -40,6 +41,7 @@ NB_MODULE(_machine, m) {
 #undef EXPORT
   bind_plan(m);
   bind_program(m, symbols);
+  bind_routines(m, symbols);
   m.attr("SYMBOLS") = symbols;
 
   m.def("set_threads", set_threads, "count"_a);

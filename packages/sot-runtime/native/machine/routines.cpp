@@ -1,0 +1,3 @@
+#include "routines.h"
+
+void bind_routines(nanobind::module_ &, nanobind::dict &) {}
