@@ -56,6 +56,9 @@ Instruction describe(int opcode, int oparg, int next_offset) {
   case RERAISE:
     instruction.falls_through = false;
     break;
+  case YIELD_VALUE:
+    instruction.yields = true;
+    break;
   case RETURN_GENERATOR:
     instruction.effect = 1; // the first value sent in
     break;
@@ -87,7 +90,7 @@ Instruction describe(int opcode, int oparg, int next_offset) {
 // A call that waits for its frame. Binding the arguments can run finalizers, and so other calls
 // and other threads: requests nest, and the hook stays until the last one is gone.
 struct Request {
-  PyObject *function;
+  PyObject *target; // a function, or a generator
   _PyCFrame *caller;
   FrameBody body;
   void *context;
@@ -116,9 +119,10 @@ void disarm(PyThreadState *thread, Request *request) {
 
 PyObject *hook(PyThreadState *thread, Frame *frame, int throwing) {
   Request *request = waiting;
-  if (!request || throwing || frame->owner != FRAME_OWNED_BY_THREAD ||
-      reinterpret_cast<PyObject *>(frame->f_func) != request->function ||
-      thread->cframe != request->caller)
+  void *target = frame->f_func;
+  if (frame->owner == FRAME_OWNED_BY_GENERATOR)
+    target = _PyFrame_GetGenerator(frame);
+  if (!request || throwing || target != request->target || thread->cframe != request->caller)
     return displaced_hook(thread, frame, throwing);
   disarm(thread, request);
   frame->previous = thread->cframe->current_frame;
@@ -213,6 +217,38 @@ PyObject *intercept(PyObject *function, PyObject *const *args, size_t nargsf, Py
   if (waiting == &request) // the arguments did not bind
     disarm(thread, &request);
   return result;
+}
+
+PyObject *intercept_send(PyObject *generator, FrameBody body, void *context) {
+  PyThreadState *thread = PyThreadState_Get();
+  Request request{generator, thread->cframe, body, context, waiting};
+  arm(thread, &request);
+  PyObject *result = PyObject_CallMethod(generator, "send", "O", Py_None);
+  if (waiting == &request)
+    disarm(thread, &request);
+  return result;
+}
+
+Frame *unstarted_frame(PyObject *generator) {
+  auto *self = reinterpret_cast<PyGenObject *>(generator);
+  return self->gi_frame_state == FRAME_CREATED ? reinterpret_cast<Frame *>(self->gi_iframe)
+                                               : nullptr;
+}
+
+void suspend_at(PyObject *generator, int offset) {
+  Frame *frame = unstarted_frame(generator);
+  frame->prev_instr = unit_at(frame, offset);
+  reinterpret_cast<PyGenObject *>(generator)->gi_frame_state = FRAME_SUSPENDED;
+}
+
+void set_handled(PyObject *generator, PyObject *handled) {
+  Py_XSETREF(reinterpret_cast<PyGenObject *>(generator)->gi_exc_state.exc_value,
+             Py_XNewRef(handled));
+}
+
+void clear_stack(Frame *frame) {
+  while (frame->stacktop > frame->f_code->co_nlocalsplus)
+    Py_XDECREF(_PyFrame_StackPop(frame));
 }
 
 Ref exchange_local(Frame *frame, int index, Ref value) {

@@ -35,6 +35,7 @@ int body_offset(PyCodeObject *code);                // past the prologue that ma
 struct Instruction {
   bool exists = false;    // false in an inline cache
   bool is_prefix = false; // leaves state for the next instruction, and the stack as it was
+  bool yields = false;
   bool falls_through = true;
   int effect = 0;
   int target = -1;
@@ -68,10 +69,20 @@ PyObject *intercept(PyObject *function, PyObject *const *args, size_t nargsf, Py
                     FrameBody body, void *context);
 
 Ref exchange_local(Frame *frame, int index, Ref value);
+void clear_stack(Frame *frame);
 void push(Frame *frame, Ref value);
 void link(Frame *frame, int offset); // makes it the top frame, inside that instruction
 PyObject *run_from(Frame *frame, int offset);
 PyObject *throw_at(Frame *frame, int offset); // throws the pending exception
+
+// ---- Generators
+
+Frame *unstarted_frame(PyObject *generator); // null if it has started
+void suspend_at(PyObject *generator, int offset);
+void set_handled(PyObject *generator, PyObject *handled);
+
+// Sends None to a generator that has not started, with `body` in place of its bytecode.
+PyObject *intercept_send(PyObject *generator, FrameBody body, void *context);
 
 // ---- Frame objects that never run, and only show a position
 

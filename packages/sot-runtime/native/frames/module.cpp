@@ -1,6 +1,7 @@
 #include <nanobind/nanobind.h>
 
 #include "cache.h"
+#include "generators.h"
 #include "hidden.h"
 #include "jit_function.h"
 #include "resume.h"
@@ -37,8 +38,8 @@ NB_MODULE(_frames, m) {
   m.doc() = "Entering compiled code from CPython, and rebuilding CPython's frames on leaving it.";
   add_sentinels(m);
   if (!sot::init_hidden() || !sot::init_stack_maps() || !sot::add_resume_functions(m.ptr()) ||
-      !sot::add_site_type(m.ptr()) || !sot::add_cache_type(m.ptr()) ||
-      !sot::add_jit_function_type(m.ptr()))
+      !sot::add_generator_functions(m.ptr()) || !sot::add_site_type(m.ptr()) ||
+      !sot::add_cache_type(m.ptr()) || !sot::add_jit_function_type(m.ptr()))
     throw nb::python_error();
 
   m.attr("SUPPORTED") = sot::interpreter::supported;

@@ -54,8 +54,12 @@ StackMap analyse(PyCodeObject *code, const std::vector<Instruction> &instruction
     if (unit >= n_units || map[unit].depth >= 0 || depth < 0)
       return;
     int offset = unit * code_unit;
-    map[unit] = {offset, restart < 0 ? offset : restart, depth, handlers[unit].depth,
-                 nullable & entries_below(depth)};
+    map[unit] = {offset,
+                 restart < 0 ? offset : restart,
+                 depth,
+                 handlers[unit].depth,
+                 nullable & entries_below(depth),
+                 instructions[unit].yields};
     pending.push_back(unit);
   };
 

@@ -15,6 +15,7 @@ struct StackShape {
   int depth = -1;        // -1 if no instruction starts here, or none that can be reached
   int handler_depth = 0; // what the enclosing exception handler keeps
   uint64_t nullable = 0; // the entries that may be empty; those past the 64th are not tracked
+  bool yields = false;
 
   bool may_be_empty(int entry) const { return entry >= 64 || (nullable >> entry & 1); }
 };

@@ -41,6 +41,11 @@ bool attach(PyCodeObject *, void *) { unreachable(); }
 Frame *caller_of(Frame *) { unreachable(); }
 PyObject *globals_of(Frame *) { unreachable(); }
 Ref exchange_local(Frame *, int, Ref) { unreachable(); }
+void clear_stack(Frame *) { unreachable(); }
+Frame *unstarted_frame(PyObject *) { unreachable(); }
+void suspend_at(PyObject *, int) { unreachable(); }
+void set_handled(PyObject *, PyObject *) { unreachable(); }
+PyObject *intercept_send(PyObject *, FrameBody, void *) { unreachable(); }
 void push(Frame *, Ref) { unreachable(); }
 void link(Frame *, int) { unreachable(); }
 PyObject *run_from(Frame *, int) { unreachable(); }

@@ -1,5 +1,5 @@
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from types import CodeType, MethodType
 from typing import Any, Final, Protocol, Self, TypeAlias, final, overload
 
@@ -20,14 +20,19 @@ POLL_ADDRESS: Final[int]
 SYMBOLS: Final[dict[str, int]]
 
 # code, globals, slots (the locals, then the stack), offset, next_offset, discard
-_Frame: TypeAlias = tuple[CodeType, dict[str, Any], list[Any], int, int, bool]
+_Frame: TypeAlias = tuple[CodeType, dict[str, Any], list[Any], int, int, int]
 
-def resume(frames: Sequence[_Frame], error: BaseException | None = None) -> Any:
+def resume(
+    frames: Sequence[_Frame],
+    error: BaseException | None = None,
+    handled: BaseException | None = None,
+) -> Any:
     """Finish `frames` (outermost first) in CPython, and empty their slot lists.
 
     The innermost starts at its offset, or has `error` thrown there. Each caller then gets its
-    callee's result pushed (unless `discard`) and starts at `next_offset`, or has the exception
-    thrown at its offset. A malformed frame is a ValueError, and then nothing has run or changed.
+    callee's result (`discard` is 0 to push it, 1 to drop it, 2 to push it and a NULL) and starts
+    at `next_offset`, or has the exception thrown at its offset. `handled` is the exception that
+    the frames are handling. A malformed frame is a ValueError, and then nothing has changed.
     """
 
 def call_under(
@@ -36,8 +41,32 @@ def call_under(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     /,
+    handled: BaseException | None = None,
 ) -> Any:
     """Make one call with `frames` as its callers. Their slots and tracebacks are left alone."""
+
+def new_generator(code: CodeType, globals: dict[str, Any], /) -> Generator[Any, Any, Any]:
+    """A real generator, for `suspend` or `run_generator` to fill. It is safe to drop unfilled."""
+
+def suspend(
+    generator: Generator[Any, Any, Any],
+    slots: list[Any],
+    offset: int,
+    handled: BaseException | None = None,
+) -> None:
+    """Fill a new generator as suspended at the yield at `offset`, and empty `slots`.
+
+    The stack leaves out the yielded value. At an offset in the prologue it has yet to start.
+    """
+
+def run_generator(
+    generator: Generator[Any, Any, Any],
+    slots: list[Any],
+    offset: int,
+    error: BaseException | None = None,
+    handled: BaseException | None = None,
+) -> Any:
+    """Fill a new generator, empty `slots`, and act as `send` from `offset` (or throw there)."""
 
 @final
 class Site:
