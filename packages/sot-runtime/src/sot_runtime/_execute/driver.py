@@ -153,7 +153,7 @@ class Driver:
                 except BaseException as raised:
                     error, goes_on = raised, False
 
-            if goes_on and (idle < _PATIENCE or self._fullgraph):
+            if goes_on and frames.can_continue and (idle < _PATIENCE or self._fullgraph):
                 started = time.perf_counter()
                 outcome = self._continue(frames)
                 idle = idle + 1 if time.perf_counter() - started < _ROUND_TRIP else 0

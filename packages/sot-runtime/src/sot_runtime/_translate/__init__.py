@@ -1,9 +1,10 @@
-"""The symbolic translator: from a call, or from frames in mid-run, to IR and the guards it needs."""
+"""The symbolic translator: from a call, or from frames in mid-run, to IR and its guards."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from types import FunctionType
 from typing import Any
 
@@ -15,10 +16,14 @@ from sot_sir import Jump, StatementIR, StatementIRFactory, Symbol
 # The modules of rules are imported for the tables that they fill.
 from . import (  # noqa: F401
     attributes,
+    callable_rules,
+    collection_rules,
     construction,
     control,
     handlers,
+    iterator_rules,
     numpy_math,
+    patterns,
     python_builtins,
     python_methods,
 )
@@ -28,13 +33,13 @@ from .exits import ExitPlan, Place, Reason, Then
 from .experience import Experience
 from .graph import ENTRY, Graph
 from .inputs import Inputs
-from .iteration import cursor
-from .recipes import Paused, follow, revive
+from .recipes import follow
+from .resumption import take_up
 from .scheduler import Scheduler
 from .state import Frame, State
 from .stops import Restart
+from .suspensions import revive
 from .tracer import Tracer
-from .values import Composite, Unread, Value
 
 __all__ = [
     "ExitPlan",
@@ -68,7 +73,7 @@ def _attempt(
     t.state = state = State((), None, {}, {}, body)  # type: ignore[arg-type]
     *callers, state.frame = start(t)
     state.callers = tuple(callers)
-    state.call_stack = tuple(map(graph.source_frame, callers))
+    state.call_stack = reduce(graph.call_stack, callers, ())
     Scheduler(t).translate(state)
     for symbol in inputs.sources:
         graph.builder.add_input(symbol)
@@ -110,47 +115,8 @@ def translate_call(
     return _translate(experience, start)
 
 
-def _resumed(t: Tracer, value: Value) -> Value:
-    """Take up an iterator that an exit left in parts."""
-    if not isinstance(value, Unread) or type(t.inputs.example(value.symbol)) is not Paused:
-        return value
-    paused = t.read(value)
-    assert isinstance(paused, Composite)
-    variant, parts = paused.parts[0], t.read(paused.parts[1])
-    assert isinstance(variant, Unread) and isinstance(parts, Composite)
-    name = t.inputs.require_value(variant.symbol)
-    return cursor(t, name, *(_resumed(t, part) for part in parts.parts))
-
-
 def translate_frames(
     places: Sequence[Place], slots: Sequence[Sequence[Any]], experience: Experience
 ) -> Translation:
     """Translate the rest of a call. Guards see the frames' slots as one flat sequence."""
-    point = tuple((place.code.original, place.pc) for place in places)
-
-    def start(t: Tracer) -> Sequence[Frame]:
-        frames, index = [], 0
-        for place, contents in zip(places, slots, strict=True):
-            names = place.code.slots.names
-            values = [
-                t.inputs.slot(point, index + i, names[i] if i < len(names) else "<stack>", value)
-                for i, value in enumerate(contents)
-            ]
-            index += len(values)
-            for value in values[len(names) :]:
-                if isinstance(value, Unread):  # an iterator in parts must be told from a real one
-                    t.inputs.require_class(value.symbol)
-            stack = tuple(_resumed(t, value) for value in values[len(names) :])
-            frames.append(
-                Frame(
-                    place.code,
-                    place.globals,
-                    place.pc,
-                    tuple(values[: len(names)]),
-                    stack,
-                    place.discards,
-                )
-            )
-        return frames
-
-    return _translate(experience, start)
+    return _translate(experience, lambda t: take_up(t, places, slots))

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import math
+import threading
+from enum import Enum
 from types import (
     BuiltinMethodType,
+    DynamicClassAttribute,
     FunctionType,
+    GeneratorType,
     MemberDescriptorType,
     MethodDescriptorType,
     MethodType,
@@ -20,8 +24,9 @@ import numpy as np
 from sot_guards import MISSING
 from sot_runtime._native import _frames
 
-from . import array_attributes, containers, in_graph, library
-from .calls import call, class_attribute, is_generated
+from . import array_attributes, containers, in_graph, library, polyfills
+from .calls import call, class_attribute, is_generated, polyfill
+from .exception_objects import FIELDS, is_virtual_exception, set_field
 from .inputs import class_entry
 from .kinds import is_named_tuple, is_numpy_class, is_plain_class
 from .registry import Result, translates
@@ -32,6 +37,7 @@ from .values import (
     NULL,
     Composite,
     Const,
+    Cursor,
     Opaque,
     Ref,
     Traced,
@@ -44,7 +50,19 @@ from .values import (
 _METHOD_TYPES = (MethodDescriptorType, WrapperDescriptorType)
 _BINDS_LIKE_A_FUNCTION = (FunctionType, _frames.JitFunction, *_METHOD_TYPES)
 _CONSTANT_MODULES = (math, np)
-_CLASS_NAMES = ("__name__", "__qualname__")
+_CLASS_NAMES = ("__name__", "__qualname__", "__module__", "__doc__")
+_FUNCTION_FIELDS = (*_CLASS_NAMES, "__defaults__", "__kwdefaults__")
+_ENUM_FIELDS = {"Enum.name": "_name_", "Enum.value": "_value_"}
+_ORDINARY_BASES = (
+    object,
+    SimpleNamespace,
+    list,
+    dict,
+    int,
+    float,
+    str,
+    tuple,
+)  # no look-up of their own
 
 
 def _unseen(cls: type, name: str) -> Break:
@@ -57,18 +75,22 @@ def _builtin_method(owner: Value, name: str) -> Composite:
 
 def _uses_default(t: Tracer, cls: type, hook: str) -> bool:
     found = class_attribute(t, cls, hook)
-    defaults = (vars(owner).get(hook) for owner in (object, SimpleNamespace))
-    return isinstance(found, Const) and any(found.value is default for default in defaults)
+    owner = getattr(found.value, "__objclass__", None) if isinstance(found, Const) else None
+    return owner in _ORDINARY_BASES or (
+        isinstance(owner, type)
+        and issubclass(owner, BaseException)
+        and owner.__module__ == "builtins"
+    )
 
 
 def _of_module(t: Tracer, module: ModuleType, name: str) -> Value:
     found = containers.get_entry(t, containers.external(t, t.inputs.fixed(vars(module))), name)
     if found is NULL:
         raise _unseen(ModuleType, name)
-    if isinstance(found, Unread) and module in _CONSTANT_MODULES:
-        if type(t.inputs.example(found.symbol)) is float:
-            t.shared_reads -= 1
-            return Const(t.inputs.require_identity(found.symbol))
+    is_float = isinstance(found, Unread) and type(t.inputs.example(found.symbol)) is float
+    if isinstance(found, Unread) and is_float and module in _CONSTANT_MODULES:
+        t.shared_reads -= 1
+        return Const(t.inputs.require_identity(found.symbol))
     return found
 
 
@@ -85,6 +107,14 @@ def _bind(t: Tracer, found: Value, instance: Value | None, cls: type) -> Result 
         return Composite(MethodType, (t.inputs.attribute(found.symbol, "__func__"), Const(cls)))
     if kind is property and instance is not None:
         return call(t, t.inputs.attribute(found.symbol, "fget"), [instance], {})
+    if (
+        issubclass(kind, DynamicClassAttribute)
+        and isinstance(instance, Ref)
+        and issubclass(cls, Enum)
+    ):
+        getter = t.inputs.attribute(found.symbol, "fget").symbol
+        name = getattr(t.inputs.require_identity(getter), "__qualname__", None)
+        return _of_instance(t, instance, _ENUM_FIELDS[name]) if name in _ENUM_FIELDS else None
     return found if class_entry(kind, "__get__") is MISSING else None
 
 
@@ -117,10 +147,46 @@ def _is_data_descriptor(t: Tracer, found: Value) -> bool:
     )
 
 
+def _of_function(t: Tracer, ref: Ref, name: str) -> Value:
+    record = t.record(ref)
+    if record.external and name in _FUNCTION_FIELDS:
+        return containers.get_entry(t, ref, name)
+    if class_entry(FunctionType, name) is not MISSING or (record.symbol and not record.external):
+        raise _unseen(FunctionType, name)
+    storage = _storage(t, ref, NULL) if record.external else None
+    return NULL if storage is None else containers.get_entry(t, storage, name)
+
+
+def _of_super(t: Tracer, proxy: Composite, name: str) -> Result:
+    owner, instance = proxy.parts
+    assert isinstance(owner, Const)
+    cls = instance.value if isinstance(instance, Const) else t.class_of(instance)
+    order = t.inputs.require_identity(
+        t.inputs.attribute(t.inputs.fixed(cls).symbol, "__mro__").symbol
+    )
+    for base in order[order.index(owner.value) + 1 :]:
+        found = t.inputs.class_attribute(base, name)
+        if name in vars(base):
+            bound = _bind(t, found, None if isinstance(instance, Const) else instance, cls)
+            if bound is not None:
+                return bound
+            break
+        if isinstance(found, Unread):  # so that it is noticed if this base gets one of its own
+            t.inputs.require_identity(found.symbol)
+    raise _unseen(super, name)
+
+
 def _of_instance(t: Tracer, ref: Ref, name: str) -> Result:
     cls = t.record(ref).cls
-    if not _uses_default(t, cls, "__getattribute__") or cls is FunctionType:
+    if cls is FunctionType:
+        return _of_function(t, ref, name)
+    if not _uses_default(t, cls, "__getattribute__"):
         raise _unseen(cls, name)
+    if is_virtual_exception(t, ref) and name in FIELDS:
+        return t.record(ref).entries[name]
+    if is_virtual_exception(t, ref) and name == "value" and issubclass(cls, StopIteration):
+        args = t.record(ref).entries["args"]
+        return (*args.parts, NONE)[0] if isinstance(args, Composite) else NONE
     found = t.inputs.class_attribute(cls, name)
     if not _is_data_descriptor(t, found):
         storage = _storage(t, ref, found)
@@ -136,14 +202,16 @@ def _of_instance(t: Tracer, ref: Ref, name: str) -> Result:
 
 
 def _of_class(t: Tracer, cls: type, name: str) -> Result:
-    if name in _CLASS_NAMES and is_plain_class(cls):
-        return Const(getattr(cls, name))
+    if name in _CLASS_NAMES and class_entry(type(cls), name) is vars(type)[name]:
+        return t.inputs.attribute(t.inputs.fixed(cls).symbol, name)
     if (
         hasattr(class_entry(type(cls), name), "__set__")
         or class_entry(type(cls), "__getattribute__") is not type.__getattribute__
     ):
         raise _unseen(cls, name)
     found = t.inputs.class_attribute(cls, name)
+    if found is NULL and class_entry(type(cls), name) is class_entry(type(cls), "__getattr__"):
+        return NULL
     if found is NULL or (bound := _bind(t, found, None, cls)) is None:
         raise _unseen(cls, name)
     return bound
@@ -153,12 +221,12 @@ def _of_plain(t: Tracer, owner: Value, cls: type, name: str) -> Value:
     """An attribute of a builtin or NumPy object, whose class cannot be changed."""
     entry = class_entry(cls, name)
     if entry is MISSING:
-        return NULL
+        return in_graph.call(t, getattr, owner, Const(name)) if cls is threading.local else NULL
     if callable(entry) and not isinstance(entry, type):
         return _builtin_method(owner, name)
-    if isinstance(owner, Traced) and not is_python(owner.type):
-        if (found := array_attributes.get(t, owner, name)) is not None:
-            return found
+    is_numpy = isinstance(owner, Traced) and not is_python(owner.type)
+    if isinstance(owner, Traced) and is_numpy and (found := array_attributes.get(t, owner, name)):
+        return found
     if isinstance(owner, Composite) and name in ("start", "stop", "step"):
         return owner.parts[("start", "stop", "step").index(name)]
     if isinstance(owner, Const):
@@ -173,10 +241,10 @@ def _of_plain(t: Tracer, owner: Value, cls: type, name: str) -> Value:
 def _of_named_tuple(t: Tracer, owner: Composite, name: str) -> Result:
     fields: Any = getattr(owner.cls, "_fields", ())
     found = t.inputs.class_attribute(owner.cls, name)
-    if name in fields and isinstance(found, Unread):
-        if t.inputs.require_class(found.symbol).__name__ == "_tuplegetter":
-            part: Value = owner.parts[fields.index(name)]
-            return part
+    kind = t.inputs.require_class(found.symbol) if isinstance(found, Unread) else object
+    if name in fields and kind.__name__ == "_tuplegetter":
+        part: Value = owner.parts[fields.index(name)]
+        return part
     if name == "_replace" and is_generated(t, found):
         return _builtin_method(owner, name)
     if (bound := _bind(t, found, owner, owner.cls)) is None:
@@ -196,7 +264,11 @@ def look_up(t: Tracer, owner: Value, name: str) -> Result:
         return _of_class(t, owner.value, name)
     if isinstance(owner, Composite) and is_named_tuple(cls):
         return _of_named_tuple(t, owner, name)
-    if isinstance(owner, Ref) and cls not in (list, dict):
+    if isinstance(owner, Composite) and cls is super:
+        return _of_super(t, owner, name)
+    if cls is Cursor:
+        raise _unseen(type(iter(())), name)
+    if isinstance(owner, Ref) and cls not in (list, dict, GeneratorType):
         return _of_instance(t, owner, name)
     if isinstance(owner, Ref | Traced | Opaque) or is_plain_class(cls) or cls in (tuple, np.ufunc):
         return _of_plain(t, owner, cls, name)
@@ -214,16 +286,34 @@ def _getattr(t: Tracer, owner: Value, name: Value, default: Value = NULL, /) -> 
         return None
     found = look_up(t, owner, text)
     if default is not NULL and (not isinstance(found, Value) or t.expected):
-        return None  # the code that computes it may raise AttributeError
+        # The code that computes it may raise AttributeError.
+        return polyfill(t, polyfills.attribute_or, owner, Const(text), default)
     if found is NULL and default is NULL:
         raise Raises
     return default if found is NULL else found
 
 
 @translates(hasattr)
-def _hasattr(t: Tracer, owner: Value, name: Value, /) -> Value | None:
-    found = None if (text := _name(t, name)) is None else look_up(t, owner, text)
-    return Const(found is not NULL) if isinstance(found, Value) else None
+def _hasattr(t: Tracer, owner: Value, name: Value, /) -> Result | None:
+    if (text := _name(t, name)) is None:
+        return None
+    found = look_up(t, owner, text)
+    if isinstance(found, Value) and not t.expected:
+        return Const(found is not NULL)
+    return polyfill(t, polyfills.has_attribute, owner, Const(text))
+
+
+@translates(delattr)
+def _delattr(t: Tracer, owner: Value, name: Value, /) -> Value | None:
+    if not isinstance(owner, Ref) or (text := _name(t, name)) is None:
+        return None
+    cls = t.record(owner).cls
+    if not _uses_default(t, cls, "__delattr__") or t.inputs.class_attribute(cls, text) is not NULL:
+        return None
+    if (storage := _storage(t, owner, NULL)) is None or cls in (FunctionType, Cursor):
+        return None
+    containers.delete_entry(t, storage, text)
+    return NONE
 
 
 @translates(object.__setattr__, lazy=True)
@@ -232,8 +322,11 @@ def _set_directly(t: Tracer, owner: Value, name: Value, value: Value, /) -> Resu
     if not isinstance(owner, Ref) or text is None:
         return None
     cls = t.record(owner).cls
-    if cls is FunctionType or is_numpy_class(cls):
+    if cls in (FunctionType, Cursor, GeneratorType) or is_numpy_class(cls):
         return None
+    if is_virtual_exception(t, owner) and text in FIELDS[1:]:
+        set_field(t, owner, text, value)
+        return NONE
     found = t.inputs.class_attribute(cls, text)
     if _is_data_descriptor(t, found):
         assert isinstance(found, Unread)

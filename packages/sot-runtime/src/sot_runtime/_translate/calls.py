@@ -4,30 +4,94 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 from abc import ABCMeta
 from collections.abc import Mapping, Sequence
-from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType
+from types import (
+    BuiltinMethodType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    WrapperDescriptorType,
+)
+from typing import Any
 
 import numpy as np
 
 from sot_runtime._decode import Code, decode, suspends
 from sot_runtime._native import _frames
 
-from . import containers, in_graph, library, standard_library
+from . import containers, generators, in_graph, library, polyfills, standard_library
+from .exception_objects import is_simple_exception, is_virtual_exception, new_exception, set_field
 from .kinds import is_named_tuple
+from .recipes import CONFIGURED_CALLABLES
 from .registry import FUNCTIONS, METHODS, Result
 from .state import Frame
-from .stops import Break, Raises, Restart
+from .stops import Break, Raises, Restart, Unsupported
 from .tracer import Tracer
-from .values import NULL, Composite, Const, Record, Ref, Unread, Value, is_none, tuple_of
+from .values import (
+    NONE,
+    NULL,
+    Composite,
+    Const,
+    Cursor,
+    Record,
+    Ref,
+    Traced,
+    Unread,
+    Value,
+    is_none,
+    is_tuple,
+    tuple_of,
+)
 
 MAX_INLINE_DEPTH = 48
+_MAX_RECURSION_DEPTH, _MAX_RECURSIVE_CALLS = 20, 100
+_ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
+_INHERITED_METHODS = frozenset(
+    """__contains__ __delitem__ __getitem__ __len__ __setitem__ append clear get insert items keys
+    pop setdefault values""".split()  # noqa: SIM905
+)
 _UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
 
 
 def class_attribute(t: Tracer, cls: type, name: str) -> Value:
     """What `cls` or a base holds under `name`, read, or NULL."""
     return t.read(t.inputs.class_attribute(cls, name))
+
+
+def user_hook(t: Tracer, owner: Value, name: str) -> Value | None:
+    """The special method `name` of an instance, if it is written in Python."""
+    is_instance = isinstance(owner, Ref) and t.record(owner).cls not in (list, dict, Cursor)
+    if not (is_instance or (is_tuple(owner) and owner.cls is not tuple)):
+        return None
+    hook = class_attribute(t, t.class_of(owner), name)
+    return hook if t.holds(hook, FunctionType) or t.holds(hook, _frames.JitFunction) else None
+
+
+def polyfill(t: Tracer, function: object, /, *args: Value, **kwargs: Value) -> Result:
+    return call(t, t.inputs.fixed(function), args, kwargs)
+
+
+def _call_configured(
+    t: Tracer, callee: Composite, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Result:
+    first, rest, named = callee.parts
+    rest, table = t.read(rest), t.read(named)
+    assert isinstance(rest, Composite) and isinstance(table, Ref)
+    if callee.cls is functools.partial:
+        return call(
+            t, first, [*rest.parts, *args], {**containers.all_entries(t, t.record(table)), **kwargs}
+        )
+    if len(args) != 1 or kwargs:
+        raise Raises
+    given = tuple_of(first, *rest.parts)
+    if callee.cls is operator.methodcaller:
+        return polyfill(t, polyfills.call_method, given, table, args[0])
+    getter = polyfills.get_items if callee.cls is operator.itemgetter else polyfills.get_attributes
+    return polyfill(t, getter, given, args[0])
 
 
 def is_generated(t: Tracer, function: Value) -> bool:
@@ -51,22 +115,23 @@ def call(t: Tracer, callee: Value, args: Sequence[Value], kwargs: Mapping[str, V
         return call(t, callee.parts[0], [callee.parts[1], *args], kwargs)
     if isinstance(callee, Composite) and callee.cls is BuiltinMethodType:
         return call_method(t, callee.parts[0], callee.name, args, kwargs)
+    if isinstance(callee, Composite) and callee.cls in CONFIGURED_CALLABLES:
+        return _call_configured(t, callee, args, kwargs)
     cls = t.class_of(callee)
     if not isinstance(callee, Ref):
         raise _opaque(f"a {cls.__name__}")
+    record = t.record(callee)
+    symbol = record.symbol if record.external else None
+    if cls is FunctionType and symbol is not None and id(t.inputs.example(symbol)) in FUNCTIONS:
+        return _call_known(t, t.inputs.require_identity(symbol), args, kwargs)
     if cls is FunctionType:
         return _inline(t, callee, args, kwargs)
-    symbol = t.record(callee).symbol
     if cls is _frames.JitFunction and symbol is not None:
         return call(t, t.inputs.attribute(symbol, "_function"), args, kwargs)
     if cls is functools.partial and symbol is not None:
-        function, first, named = (
-            t.inputs.attribute(symbol, n) for n in ("func", "args", "keywords")
-        )
-        leading = t.read(first)
-        if isinstance(leading, Composite):
-            entries = containers.all_entries(t, t.record(containers.external(t, named)))
-            return call(t, function, [*leading.parts, *args], {**entries, **kwargs})
+        parts = tuple(t.inputs.attribute(symbol, name) for name in ("func", "args", "keywords"))
+        if is_tuple(t.read(parts[1])):
+            return _call_configured(t, Composite(cls, parts), args, kwargs)
     hook = class_attribute(t, cls, "__call__")
     if not t.holds(hook, FunctionType):
         raise _opaque(f"a {cls.__name__}")
@@ -76,16 +141,46 @@ def call(t: Tracer, callee: Value, args: Sequence[Value], kwargs: Mapping[str, V
 def _call_known(
     t: Tracer, function: object, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Result:
-    rule = FUNCTIONS.get(id(function))
+    rule, operands = FUNCTIONS.get(id(function)), args
+    if rule is None and type(function) is np.ufunc:
+        rule, operands = METHODS.get((np.ufunc, "__call__")), [Const(function), *args]
     heap = t.state.heap
-    if rule is not None and (result := rule(t, args, kwargs)) is not None:
+    if rule is not None and (result := rule(t, operands, kwargs)) is not None:
         return result
     t.state.heap = heap  # a rule that declines may have stepped an iterator
-    if library.is_pure(function):
+    if isinstance(function, MethodDescriptorType | WrapperDescriptorType) and args:
+        if (result := _call_unbound(t, function, args, kwargs)) is not None:
+            return result
+    elif library.is_pure(function):
         return in_graph.call(t, function, *args, **kwargs)
     if isinstance(function, type) and (made := _instantiate(t, function, args, kwargs)):
         return made
     raise _opaque(f"{getattr(function, '__qualname__', type(function).__name__)}()")
+
+
+def _call_unbound(
+    t: Tracer, function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Result | None:
+    """A method of a builtin class, taken from the class or through `super`."""
+    owner, name, receiver = function.__objclass__, function.__name__, t.read(args[0])
+    cls = t.class_of(receiver)
+    if not issubclass(cls, owner):
+        raise Raises
+    if name == "__init__" and isinstance(receiver, Ref) and not kwargs:
+        if owner is object and len(args) == 1:
+            return NONE
+        if issubclass(owner, BaseException) and is_virtual_exception(t, receiver):
+            set_field(t, receiver, "args", tuple_of(*args[1:]))
+            return NONE
+    if cls is owner and not name.startswith("_"):
+        return call_method(t, receiver, name, args[1:], kwargs)
+    # Nothing is noted of what a subclass of list or dict holds, so its base can be left to work.
+    if cls is owner or owner not in (list, dict) or name not in _INHERITED_METHODS:
+        return None
+    if class_attribute(t, cls, "__missing__") is not NULL:
+        return None
+    in_graph.require_plain(t, f"{name}()", [*args[1:], *kwargs.values()])
+    return in_graph.element_of(t, t.call(Const(function), args, kwargs), receiver)
 
 
 def call_method(
@@ -96,10 +191,18 @@ def call_method(
     cls = t.class_of(receiver)
     rule = METHODS.get((tuple if issubclass(cls, tuple) else cls, name))
     heap = t.state.heap
-    if rule is not None and (result := rule(t, [receiver, *args], kwargs)) is not None:
-        return result
-    t.state.heap = heap
-    if isinstance(receiver, Ref):
+    try:
+        if rule is not None and (result := rule(t, [receiver, *args], kwargs)) is not None:
+            return result
+    except Break as stop:
+        if cls is not dict or isinstance(stop, Unsupported):
+            raise
+    t.state.heap = heap  # a rule that declines may have stepped an iterator
+    if isinstance(receiver, Ref) and cls is dict and not kwargs:
+        if (result := containers.dict_in_graph(t, receiver, name, args)) is not None:
+            return result
+        pure = False
+    elif isinstance(receiver, Ref):
         pure = cls is list and name in ("index", "count")
     else:
         pure = name in _UFUNC_METHODS if cls is np.ufunc else library.is_pure_method(name)
@@ -125,15 +228,14 @@ def _instantiate(
             return None
         code = t.record(function).static[0]
         return Composite(cls, tuple(_bind(t, function, code, [Const(cls), *args], kwargs)[1:]))
-    if t.inputs.require_identity(allocator.symbol) is not object.__new__:
+    is_exception = is_simple_exception(cls)
+    if t.inputs.require_identity(allocator.symbol) is not object.__new__ and not is_exception:
         return None
     if class_attribute(t, cls, "__del__") is not NULL:
         return None
-    if is_default:
-        return None if args or kwargs else t.allocate(Record(cls))
+    instance = new_exception(t, cls, args) if is_exception else t.allocate(Record(cls))
     if not isinstance(initialiser, Ref) or not t.holds(initialiser, FunctionType):
-        return None
-    instance = t.allocate(Record(cls))
+        return instance if not kwargs and (is_exception or (is_default and not args)) else None
     frame = _inline(t, initialiser, [instance, *args], kwargs)
     # The caller holds the instance meanwhile, and drops what `__init__` returns.
     t.state.push(instance)
@@ -195,27 +297,36 @@ def new_frame(t: Tracer, function: Ref, code: Code, parameters: Sequence[Value])
     return Frame(code, t.record(function).static[1], 0, tuple(slots))
 
 
-def _inline(t: Tracer, function: Ref, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Frame:
+def _inline(t: Tracer, function: Ref, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Result:
     original, namespace = t.record(function).static
     name = f"{original.co_qualname}()"
-    if suspends(original):
-        raise Break("generator", f"{name} is a generator, which CPython runs")
+    if original.co_flags & _ASYNCHRONOUS:
+        raise Break("coroutine", f"{name} is asynchronous, so CPython runs it")
     if original in t.experience.recursive:
-        raise Break("recursion", f"{name} is recursive")
+        raise Break("recursion", f"{name} is recursive, to a depth that is not known or not small")
     if not standard_library.is_worth_inlining(namespace):
         raise _opaque(name)
     code = decode(original)
     if not code.understood:
         raise Break("unsupported-code", f"{name} uses a statement that is not compiled")
-    if any(frame.code is code for frame in t.state.frames) and not _wraps(t, code):
-        t.experience.recursive.add(original)
-        raise Restart
     if len(t.state.callers) >= MAX_INLINE_DEPTH:
         raise Break("call-depth", f"calls are nested more than {MAX_INLINE_DEPTH} deep")
-    return new_frame(t, function, code, _bind(t, function, original, args, kwargs))
+    parameters = _bind(t, function, original, args, kwargs)
+    if any(frame.code is code and not frame.is_hidden for frame in t.state.frames):
+        parameters = _recurse(t, code, parameters)
+    frame = new_frame(t, function, code, parameters)
+    return generators.create(t, frame) if suspends(original) else frame
 
 
-def _wraps(t: Tracer, code: Code) -> bool:
-    """Whether a second entry may be another closure of the same code, as with nested decorators."""
-    is_closure = code.slots.first_free < len(code.slots.names)
-    return is_closure and sum(frame.code is code for frame in t.state.frames) < 3
+def _recurse(t: Tracer, code: Code, parameters: list[Value]) -> list[Value]:
+    """Recursion is inlined in the hope that known ints or Python structure will end it."""
+    t.recursive_calls += 1
+    depth = sum(frame.code is code for frame in t.state.frames)
+    if t.recursive_calls > _MAX_RECURSIVE_CALLS or depth > _MAX_RECURSION_DEPTH:
+        t.experience.recursive.add(code.original)
+        raise Restart
+    read = [t.read(value) if isinstance(value, Unread) else value for value in parameters]
+    ints = [isinstance(value, Traced) and value.type.value is not None for value in read]
+    return [
+        (is_int and t.specialise(value)) or value for value, is_int in zip(read, ints, strict=True)
+    ]

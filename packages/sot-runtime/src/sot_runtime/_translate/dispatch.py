@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from enum import Enum, auto
 from typing import TypeAlias
 
 from sot_runtime._decode import Instruction, Opcode
 
-from . import in_graph
-from .calls import call
+from . import in_graph, iteration, polyfills
+from .calls import call, class_attribute
 from .exits import PendingCall, Then
-from .state import Frame
+from .state import Frame, State
 from .stops import Break, Raises, Unsupported
-from .tracer import Tracer
+from .tracer import Tracer, is_exceptional
 from .values import (
     NULL,
+    Const,
+    Traced,
     Value,
 )
+
+_RAISES = (Opcode.RAISE, Opcode.RERAISE)
 
 
 class Step(Enum):
     NEXT = auto()
     MOVED = auto()  # into a callee, or back to a caller
+    AGAIN = auto()
     ENDED = auto()
 
 
@@ -38,10 +44,21 @@ def handles(opcode: Opcode) -> Callable[[Handler], Handler]:
     return register
 
 
-def break_graph(t: Tracer, stop: Break, pending: PendingCall, discards: bool) -> Step:
-    t.state.frame = t.state.frame._replace(discards=discards)
-    t.leave(Then.CALL, stop, pending)
+def break_graph(
+    t: Tracer, stop: Break, pending: PendingCall, discards: bool, repeats: bool = False
+) -> Step:
+    if is_exceptional(t.state):
+        raise Raises
+    t.state.frame = t.state.frame._replace(discards=discards, repeats=repeats)
+    t.leave(Then.CALL, stop, replace(pending, callee=t.read(pending.callee)))
     return Step.ENDED
+
+
+def enter(t: Tracer, frame: Frame) -> Step:
+    state = t.state
+    state.call_stack = t.call_stack()
+    state.callers, state.frame = (*state.callers, state.frame), frame
+    return Step.MOVED
 
 
 def invoke(
@@ -50,38 +67,74 @@ def invoke(
     args: Sequence[Value],
     kwargs: Mapping[str, Value] | None = None,
     discards: bool = False,
+    repeats: bool = False,
 ) -> Step:
     """Finish the instruction with a call, whose operands are off the stack already."""
     state, heap = t.state, t.state.heap
-    state.frame = state.frame._replace(discards=discards)
-    frame = state.frame
+    frame = state.frame = state.frame._replace(discards=discards, repeats=repeats)
     try:
         result = call(t, callee, args, kwargs or {})
     except Unsupported:
         raise
     except Break as stop:
         state.frame, state.heap = frame, heap
-        return break_graph(t, stop, PendingCall(callee, tuple(args), kwargs or {}), discards)
+        return break_graph(
+            t, stop, PendingCall(callee, tuple(args), kwargs or {}), discards, repeats
+        )
     if isinstance(result, Frame):
-        state.call_stack = t.call_stack()
-        state.callers, state.frame = (*state.callers, state.frame), result
-        return Step.MOVED
+        return enter(t, result)
     if not discards:
-        state.push(result, *[NULL] * frame.instruction.null_after)
-    return Step.NEXT
+        state.push(result, *[NULL] * (frame.instruction.null_after and not repeats))
+    return Step.AGAIN if repeats else Step.NEXT
+
+
+def prepare(t: Tracer, callee: Value, *extra: Value) -> Step:
+    """Replace the top of the stack by `callee(top, *extra)`, and then run the instruction again."""
+    return invoke(t, callee, [*t.state.pop(1), *extra], repeats=True)
+
+
+def _unpacked_iterator(t: Tracer, instruction: Instruction) -> Step | None:
+    """An iterable that is unpacked and that has to run code becomes a tuple first."""
+    starred = instruction.opcode is Opcode.CALL_STARRED
+    if not (starred or instruction.opcode is Opcode.UNPACK) or t.state.frame.stack[-1] is NULL:
+        return None
+    source = t.read(t.state.frame.stack[-1])
+    if t.holds(source, dict) or iteration.is_sequence(t, source) or isinstance(source, Traced):
+        return None
+    stepwise = iteration.is_stepwise(t, source)
+    if not stepwise and (
+        iteration.is_iterable(t, source)
+        or class_attribute(t, t.class_of(source), "__iter__") is NULL
+    ):
+        return None
+    if starred or instruction.arg[1] is not None:
+        return prepare(t, Const(tuple))
+    return prepare(t, t.inputs.fixed(polyfills.first_items), Const(instruction.arg[0] + 1))
+
+
+def _is_left_to_cpython(state: State) -> bool:
+    """Whether the path is sure to raise, and no handler can catch that."""
+    code, pc = state.frame.code, state.frame.pc
+    if pc not in code.cold or any(frame.instruction.handler for frame in state.frames):
+        return False
+    end = next(
+        i for i in range(pc, len(code.instructions)) if code.instructions[i].opcode in _RAISES
+    )
+    return not code.instructions[end].handler
 
 
 def run_instruction(t: Tracer) -> bool:
     """Translate the instruction at which `t.state` stands. False if the path ends there."""
     frame = t.state.frame
-    if frame.pc in frame.code.cold:
+    if _is_left_to_cpython(t.state):
         raise Raises
-    step = HANDLERS[frame.instruction.opcode](t, frame.instruction)
+    instruction = frame.instruction
+    step = _unpacked_iterator(t, instruction) or HANDLERS[instruction.opcode](t, instruction)
     if step is Step.ENDED:
         return False
-    if step is not Step.MOVED:
+    if step not in (Step.MOVED, Step.AGAIN):
         t.state.go_to(step if isinstance(step, int) else frame.pc + 1)
-        following = t.state.frame.instruction.opcode
-        if following is not Opcode.POP and (following is not Opcode.RETURN or t.state.callers):
-            in_graph.type_results(t)
+    following = t.state.frame.instruction.opcode
+    if following is not Opcode.POP and (following is not Opcode.RETURN or t.state.callers):
+        in_graph.type_results(t)
     return True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Mapping
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from sot_runtime._decode import Code
 from sot_sir import Snapshot, Symbol
 
-from .recipes import Recipe, Step
+from .recipes import Entangled, Recipe, Step
 from .state import Frame, State
-from .values import NONE, Record, Ref, Unread, Value
+from .values import NONE, Const, Record, Ref, Unread, Value
 
 
 class Then(Enum):
@@ -30,6 +30,8 @@ class Place(NamedTuple):
     globals: dict[str, Any]
     pc: int
     discards: bool
+    repeats: bool
+    in_generator: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,8 @@ class ExitPlan:
 
     then: Then
     places: tuple[Place, ...]
-    slots: tuple[tuple[int, ...], ...]  # for each frame, its locals and then its stack
+    slots: tuple[tuple[int, ...], ...]  # for each frame, its locals, stack and any generator
+    handling: tuple[int, ...]  # for each frame, the exception that it is handling, or None
     steps: tuple[Step, ...]
     leaves: tuple[int, ...]  # the step that each of the snapshot's values gives
     lessons: tuple[tuple[Hashable, int], ...]  # calls that the snapshot's values can type
@@ -65,49 +68,77 @@ class ExitPlan:
     keywords: tuple[str, ...]  # the names of the last arguments
 
 
-def _visible_locals(frame: Frame, keep_dead: bool, finalised: Container[Symbol]) -> list[Value]:
-    # A dead local is None rather than empty, since CPython may assume that it is bound.
-    live = frame.code.live[frame.pc]
-    return [
+_SHOW_LOCALS = (locals, vars, eval, exec)
+
+
+def _slots(frame: Frame, keep_dead: bool, held: Container[Symbol | Ref]) -> list[Value]:
+    """A dead local is None rather than empty, since CPython may assume that it is bound."""
+    live = -1 if keep_dead else frame.code.live[frame.pc]
+    slots = [
         value
-        if keep_dead
-        or live >> slot & 1
-        or (isinstance(value, Unread) and value.symbol in finalised)
+        if live >> slot & 1 or (value.symbol if isinstance(value, Unread) else value) in held
         else NONE
         for slot, value in enumerate(frame.locals)
+    ]
+    return [*slots, *frame.stack, *filter(None, [frame.generator])]
+
+
+def _fill(
+    recipe: Recipe, operands: Sequence[Value], slots: list[list[Value]], pause: bool
+) -> list[tuple[int, ...]]:
+    """The steps of the operands, and then of each frame's slots. What must be real comes first."""
+    called = tuple(map(recipe.add, operands))
+    real = [
+        [None if pause and recipe.can_pause(v) else recipe.add(v) for v in each] for each in slots
+    ]
+    return [
+        called,
+        *(
+            tuple(
+                [
+                    recipe.add_paused(v) if step is None else step
+                    for v, step in zip(*pair, strict=True)
+                ]
+            )
+            for pair in zip(slots, real, strict=True)
+        ),
     ]
 
 
 def take_snapshot(
     state: State,
     record_of: Callable[[Ref], Record],
-    finalised: Container[Symbol],
+    held: Container[Symbol | Ref],
     then: Then,
     reason: Reason | None = None,
     call: PendingCall | None = None,
 ) -> Snapshot:
-    recipe = Recipe(record_of)
+    """`held` names what is kept even in a dead local, because dropping it runs code."""
     frames = state.frames
-    operands: tuple[Value, ...] = ()
-    keywords: tuple[str, ...] = ()
-    if call is not None:
-        operands, keywords = (call.callee, *call.args, *call.kwargs.values()), tuple(call.kwargs)
-    called = tuple(map(recipe.add, operands))
-
-    slots = []
-    for frame in frames:
-        visible = _visible_locals(frame, call is not None, finalised)
-        if frame.code.slots.names[:1] == (".0",) and not frame.code.live[frame.pc] & 1:
-            visible[0] = NONE  # a comprehension's iterator, which is on its stack too
-        slots.append([recipe.add(value) for value in visible])
-    for frame, filled in zip(frames, slots, strict=True):
-        filled += map(recipe.add_paused, frame.stack)
+    operands = () if call is None else (call.callee, *call.args, *call.kwargs.values())
+    keywords = () if call is None else tuple(call.kwargs)
+    contents = [_slots(frame, call is not None, held) for frame in frames]
+    shows_locals = any(
+        isinstance(v, Const) and v.value is f for v in operands[:1] for f in _SHOW_LOCALS
+    )
+    try:
+        called, *slots = _fill(recipe := Recipe(record_of), operands, contents, not shows_locals)
+        handling = tuple([recipe.add(frame.handling) for frame in frames])
+    except Entangled:
+        called, *slots = _fill(recipe := Recipe(record_of), operands, contents, False)
+        handling = tuple([recipe.add(frame.handling) for frame in frames])
 
     values = tuple(recipe.leaves)
     plan = ExitPlan(
         then,
-        tuple([Place(frame.code, frame.globals, frame.pc, frame.discards) for frame in frames]),
-        tuple(map(tuple, slots)),
+        tuple(
+            [
+                Place(f.code, f.globals, f.pc, f.discards, f.repeats, f.generator is not None)
+                for f in frames
+            ]
+        ),
+        tuple(slots),
+        handling,
         tuple(recipe.steps),
         tuple(recipe.leaves.values()),
         tuple((key, values.index(v.symbol)) for v in recipe.untyped for key in v.origins),

@@ -15,6 +15,8 @@ class Experience:
     # For each place that was read, its size (or a string's hash) in each translation.
     _history: dict[Hashable, dict[int, int]] = field(default_factory=dict)
     results: dict[Hashable, Kind] = field(default_factory=dict)
+    # A list was edited after it was found in a run-time container, so it may be any real list.
+    edits_found_lists: bool = False
     recursive: set[CodeType] = field(default_factory=set)
 
     def note(self, place: Hashable, size: int) -> dict[int, int]:

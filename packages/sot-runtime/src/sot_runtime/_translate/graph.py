@@ -78,6 +78,10 @@ class Graph:
             self._constants[key] = symbol
         return self._constants[key]
 
+    def call_stack(self, outer: tuple[SourceFrame, ...], frame: Frame) -> tuple[SourceFrame, ...]:
+        """What a polyfill does is put down to the line that called it."""
+        return (*outer, outer[-1] if outer and frame.is_hidden else self.source_frame(frame))
+
     def source_frame(self, frame: Frame) -> SourceFrame:
         key = frame.code, id(frame.globals), frame.pc
         if key not in self._source_frames:

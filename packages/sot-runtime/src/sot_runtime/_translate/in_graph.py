@@ -20,13 +20,15 @@ from .kinds import (
     Kind,
     ListKind,
     TupleKind,
-    common_kind,
+    contents_of,
     is_plain_class,
     is_plain_kind,
     kind_of,
     kind_of_type,
+    likeliest,
 )
 from .probing import guess_kind, muted
+from .standard_library import OPAQUE_CLASSES, VIEWS
 from .stops import Break, Raises
 from .tracer import Tracer
 from .values import (
@@ -46,23 +48,27 @@ from .values import (
     is_tuple,
 )
 
+_COPIERS = (list, sorted, operator.add, operator.mul)  # a list that these give is always new
 MAX_KNOWN_ITEMS = 32  # a longer list is left to the run
 
 
 def list_items(t: Tracer, ref: Ref) -> tuple[Value, ...] | None:
     """A list's items, or None if only the run knows them."""
     record = t.record(ref)
-    if record.complete or record.symbol is None:
+    if record.symbol is None:
         return record.items
+    if record.complete:
+        return None if t.experience.edits_found_lists else record.items
     kind = t.graph.kinds.setdefault(record.symbol, kind_of(t.inputs.example(record.symbol)))
-    is_data = t.inputs.length_varies(record.symbol) and is_plain_kind(kind)
+    varies = t.inputs.length_varies(record.symbol) or t.experience.edits_found_lists
+    is_data = varies and is_plain_kind(kind)
     if is_data or len(t.inputs.example(record.symbol)) > MAX_KNOWN_ITEMS:
         return None
     length = t.inputs.require_length(record.symbol)
     return tuple(t.inputs.item(record.symbol, index) for index in range(length))
 
 
-def kind_of_value(t: Tracer, value: Value) -> Kind:
+def kind_of_value(t: Tracer, value: Value, depth: int = 0) -> Kind:
     """Never adds a guard, as the answer is only an expectation."""
     match value:
         case Const():
@@ -72,21 +78,42 @@ def kind_of_value(t: Tracer, value: Value) -> Kind:
         case Traced():
             return kind_of_type(value.type)
         case Opaque():
-            return t.graph.kinds.get(value.symbol, value.cls)
+            is_container = value.cls in OPAQUE_CLASSES
+            return value.cls if is_container else t.graph.kinds.get(value.symbol, value.cls)
         case Composite() if issubclass(value.cls, tuple):
-            return TupleKind(value.cls, tuple(kind_of_value(t, part) for part in value.parts))
+            return TupleKind(
+                value.cls, tuple(kind_of_value(t, part, depth) for part in value.parts)
+            )
+        case Ref() if t.holds(value, list) and depth < MAX_RANK:
+            return ListKind(element_kind(t, value, depth + 1))
     return None
 
 
+def element_kind(t: Tracer, container: Value, depth: int = 0) -> Kind:
+    """What the items of a container or an iterator, or the values of a dict, are expected to be."""
+    if isinstance(container, Composite):
+        kinds = (kind_of_value(t, part, depth) for part in container.parts)
+        return INT if container.cls is range else likeliest(kinds)
+    symbol = container.symbol if isinstance(container, Opaque) else None
+    if isinstance(container, Ref):
+        record = t.record(container)
+        held = record.entries.values() if record.cls is dict and not record.static else record.items
+        if record.complete and held is not None:
+            return likeliest(kind_of_value(t, item, depth) for item in held)
+        if (symbol := record.symbol) is not None and not record.complete:
+            example = t.inputs.example(symbol)
+            if record.cls in (dict, list, tuple):
+                return contents_of(example.values() if record.cls is dict else example).element
+    known = None if symbol is None else t.graph.kinds.get(symbol)
+    return known.element if isinstance(known, ListKind) else None
+
+
 def note_elements(t: Tracer, symbol: Symbol, items: Sequence[Value]) -> None:
-    """Keep up the expectation of what a run-time list holds."""
+    """Keep up the expectation of what a run-time container holds."""
     known = t.graph.kinds.get(symbol)
-    element = known.element if isinstance(known, ListKind) else Empty
-    for item in items:
-        kind = kind_of_value(t, item)
-        both_plain = is_plain_kind(element) and is_plain_kind(kind)
-        element = common_kind(element, kind) or (kind if both_plain else None)
-    t.graph.kinds[symbol] = ListKind(element)
+    known = known if isinstance(known, ListKind) else ListKind(Empty)
+    kinds = [known.element, *(kind_of_value(t, item) for item in items)]
+    t.graph.kinds[symbol] = replace(known, element=likeliest(kinds))
 
 
 def is_plain(t: Tracer, value: Value, depth: int = 0) -> bool:
@@ -100,24 +127,36 @@ def is_plain(t: Tracer, value: Value, depth: int = 0) -> bool:
             return True
         return library.is_pure(item) or item is object
     if isinstance(value, Composite):
-        is_data = is_tuple(value) or value.cls in (slice, range)
+        is_data = is_tuple(value) or value.cls in (slice, range) or value.cls in VIEWS
         return is_data and all(is_plain(t, part, depth + 1) for part in value.parts)
     if isinstance(value, Ref):
         record = t.record(value)
         if record.cls is tuple and record.symbol is not None:  # too long to be taken apart
             return is_plain_kind(kind_of(list(t.inputs.example(record.symbol))))
+        if record.cls is dict:
+            return is_plain_kind(element_kind(t, value))
         if record.cls is not list:
             return False
         if (items := list_items(t, value)) is not None:
             return all(is_plain(t, item, depth + 1) for item in items)
         return record.symbol is not None and is_plain_kind(t.graph.kinds.get(record.symbol))
-    return True
+    return not isinstance(value, Opaque) or is_plain_kind(t.graph.kinds.get(value.symbol, Empty))
 
 
 def _signature(t: Tracer, value: Value) -> Hashable:
     if isinstance(value, Traced):
         return value.type.kind, value.type.dtype.char, value.type.ndim
     return value.cls if isinstance(value, Opaque | Composite) else type(value)
+
+
+def _is_keyed(t: Tracer, value: Value) -> bool:
+    """Whether it is or holds a dict or a set, of which no samples are made."""
+    value = t.read(value)
+    if isinstance(value, Composite):
+        return any(_is_keyed(t, part) for part in value.parts)
+    if isinstance(value, Ref) and not t.holds(value, dict):
+        return any(_is_keyed(t, item) for item in t.record(value).items or ())
+    return isinstance(value, Ref) or (isinstance(value, Opaque) and value.cls in OPAQUE_CLASSES)
 
 
 def result_of(
@@ -131,12 +170,16 @@ def result_of(
     origin = t.origin(len(t.expected), *(_signature(t, t.read(value)) for value in args))
     if origin in t.experience.results:
         t.expected[symbol] = t.experience.results[origin]
+    elif any(_is_keyed(t, value) for value in (*args, *kwargs.values())):
+        t.expected[symbol] = ListKind(Empty) if function in (list, sorted) else None
     else:
         t.expected[symbol] = function and guess_kind(t, function, args, kwargs)
+    if function not in _COPIERS and any(isinstance(arg, Ref | Opaque | Composite) for arg in args):
+        t.expected[symbol] = _unshared(t.expected[symbol])
     return Opaque(symbol, origins=frozenset([origin]))
 
 
-def _require_plain(t: Tracer, name: str, operands: Sequence[Value]) -> None:
+def require_plain(t: Tracer, name: str, operands: Sequence[Value]) -> None:
     for value in operands:
         if not is_plain(t, value):
             holder = t.class_of(value).__name__
@@ -192,7 +235,7 @@ def is_foldable(function: Any) -> bool:
 def call(t: Tracer, function: Any, /, *args: Value, **kwargs: Value) -> Value:
     """Call a pure function. If an argument is not plain, the graph breaks."""
     args, kwargs = tuple(map(t.read, args)), {k: t.read(v) for k, v in kwargs.items()}
-    _require_plain(t, f"{function.__name__}()", [*args, *kwargs.values()])
+    require_plain(t, f"{function.__name__}()", [*args, *kwargs.values()])
     makes_arrays = (
         bool(args) and isinstance(args[0], Const) and library.is_index_trick(args[0].value)
     )
@@ -206,7 +249,7 @@ def call_method(
     t: Tracer, receiver: Value, name: str, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
     args, kwargs = tuple(map(t.read, args)), {k: t.read(v) for k, v in kwargs.items()}
-    _require_plain(t, f".{name}()", [receiver, *args, *kwargs.values()])
+    require_plain(t, f".{name}()", [receiver, *args, *kwargs.values()])
 
     def unbound(owner: Any, /, *positional: Any, **keywords: Any) -> Any:
         return getattr(owner, name)(*positional, **keywords)
@@ -220,8 +263,10 @@ def call_method(
 
 def certain(t: Tracer, function: Any, type_: MetaTensor, *args: Value) -> Value:
     """A builtin that always returns a number of `type_`, such as `len`, typed at once."""
-    if function is not len:
-        _require_plain(t, f"{function.__name__}()", args)
+    if function is not len and not (
+        function is bool and isinstance(args[0], Opaque) and args[0].cls is not np.ndarray
+    ):
+        require_plain(t, f"{function.__name__}()", args)
         if known := fold(function, [_read_deeply(t, arg) for arg in args], {}):
             return known
     return Traced(t.emit("unbox", t.call(Const(function), args, {}), like=type_))
@@ -247,7 +292,8 @@ def _typed(t: Tracer, symbol: Symbol, kind: Kind, miss: Snapshot) -> Value | Non
     else:
         cls = kind
     t.check(_is_of_class(t, symbol, cls), miss)
-    t.graph.kinds[symbol] = kind
+    if cls not in OPAQUE_CLASSES:
+        t.graph.kinds[symbol] = kind
     if isinstance(kind, ListKind):
         return t.allocate(Record(list, items=None, symbol=symbol))
     if isinstance(kind, TupleKind):
@@ -262,15 +308,15 @@ def _typed(t: Tracer, symbol: Symbol, kind: Kind, miss: Snapshot) -> Value | Non
 
 
 def _unshared(kind: Kind) -> Kind:
-    """A list found inside another object may be one whose items are noted elsewhere."""
-    return None if isinstance(kind, ListKind) else kind
+    return replace(kind, found=True) if isinstance(kind, ListKind) else kind
 
 
-def expect_item(t: Tracer, result: Value) -> Value:
-    """Mark `result` as taken out of a container, rather than newly made."""
-    if isinstance(result, Opaque) and result.symbol in t.expected:
-        t.expected[result.symbol] = _unshared(t.expected[result.symbol])
-    return result
+def element_of(t: Tracer, symbol: Symbol, container: Value, guess: Kind = None) -> Opaque:
+    """The result of a call that takes something out of `container`, typed like any other."""
+    origin = t.origin(len(t.expected), "element")
+    expected = t.experience.results.get(origin) or guess or element_kind(t, container)
+    t.expected[symbol] = _unshared(expected)
+    return Opaque(symbol, origins=frozenset([origin]))
 
 
 def type_results(t: Tracer) -> None:

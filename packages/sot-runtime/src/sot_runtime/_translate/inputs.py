@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from types import CellType, FunctionType, MemberDescriptorType, MethodType
 from typing import Any
@@ -20,7 +21,8 @@ from sot_symbolic import DimExpr
 from . import library
 from .experience import Experience
 from .graph import Graph
-from .kinds import MAX_TUPLE, is_named_tuple, is_plain_class, kind_of
+from .kinds import MAX_TUPLE, contents_of, is_named_tuple, is_plain_class, kind_of
+from .standard_library import FACTORIES, OPAQUE_CLASSES
 from .values import (
     INT,
     MAX_STATIC_SIZE,
@@ -90,12 +92,12 @@ class Inputs:
         source = self.sources[parent]
         return self._reach((*source.path, step), node(source.node), to)
 
-    def _optional(self, value: Unread) -> Value:
+    def _optional(self, value: Unread, marker: object = MISSING) -> Value:
         """`value`, or NULL if it is absent, guarded either way."""
         source = self.sources[value.symbol]
-        absent = source.example is MISSING
+        absent = source.example is marker
         if value.symbol not in self._read:
-            sentinel = guards.ConstantExprNode(MISSING)
+            sentinel = guards.ConstantExprNode(marker)
             test = guards.BinaryExprNode(source.node, sentinel, "is" if absent else "is not")
             self._guards.setdefault((value.symbol, "present"), guards.ExprGuardNode(test))
         return NULL if absent else value
@@ -103,18 +105,15 @@ class Inputs:
     def example(self, symbol: Symbol) -> Any:
         return self.sources[symbol].example
 
-    def slot(self, point: Hashable, index: int, name: str, example: Any) -> Value:
+    def slot(self, point: Hashable, index: int, name: str, example: Any) -> Unread:
         value = self._reach((point, index), guards.LocalVarExprNode(name, index), example)
-        # An empty slot changes what the code does, so it is told from a full one at once.
         if class_entry(type(example), "__del__") is not MISSING:
             self.finalised.add(value.symbol)
-        empty = example is _frames.NULL
-        sentinel = guards.ConstantExprNode(_frames.NULL)
-        if point is not None:
-            node = self.sources[value.symbol].node
-            test = guards.BinaryExprNode(node, sentinel, "is" if empty else "is not")
-            self._guards[value.symbol, "present"] = guards.ExprGuardNode(test)
-        return NULL if empty else value
+        return value
+
+    def unless_null(self, value: Unread) -> Value:
+        """`value`, or NULL if its slot is empty, guarded either way."""
+        return self._optional(value, _frames.NULL)
 
     def fixed(self, value: object) -> Unread:
         """An object that is the same on every call."""
@@ -197,6 +196,23 @@ class Inputs:
         test = guards.BinaryExprNode(self.sources[a].node, self.sources[b].node, relation)
         self._guards.setdefault((a, relation, b), guards.ExprGuardNode(test))
 
+    def require_not_of_class(self, symbol: Symbol, cls: type) -> None:
+        operands = guards.TypeExprNode(self.sources[symbol].node), guards.ConstantExprNode(cls)
+        self._guards[symbol, cls] = guards.ExprGuardNode(guards.BinaryExprNode(*operands, "is not"))
+
+    def require_distinct(self, symbols: Sequence[Symbol]) -> None:
+        if len(symbols) > 1:
+            nodes = [self.sources[symbol].node for symbol in symbols]
+            self._guards[tuple(symbols)] = guards.DistinctGuardNode(nodes)
+
+    def require_subclass(self, cls: type, base: type) -> bool:
+        """Ask an abstract base class, which a later `register` can make change its mind."""
+        answer = issubclass(cls, base)
+        if not answer:
+            guard = guards.LambdaGuard(lambda abstract: not issubclass(cls, abstract))
+            self._require(self.fixed(base).symbol, cls, guard)
+        return answer
+
     def pin(self, names: Iterable[str]) -> None:
         """Guard that these ints and sizes keep the values that they have in this call."""
         for name in sorted(names):
@@ -224,17 +240,12 @@ class Inputs:
         return len(set(history.values())) > 1
 
     def chain(self) -> list[GuardNodeBase]:
-        chain = list(self._guards.values())
         for cls in sorted(self.written, key=repr):
             # A write is noted for one object only, so no other route may lead to that object.
-            nodes = [
-                self.sources[record.symbol].node
-                for record in self.records.values()
-                if record.cls is cls and record.symbol is not None
-            ]
-            if len(nodes) > 1:
-                chain.append(guards.DistinctGuardNode(nodes))
-        return chain
+            self.require_distinct(
+                [r.symbol for r in self.records.values() if r.cls is cls and r.symbol]
+            )
+        return list(self._guards.values())
 
     # Reading
 
@@ -250,7 +261,13 @@ class Inputs:
 
     def _classify(self, symbol: Symbol, example: Any) -> Value:
         cls = type(example)
-        if example is None or example is ... or cls is bool or library.is_fixture(example):
+        if (
+            example is None
+            or example is ...
+            or example is NotImplemented
+            or cls is bool
+            or library.is_fixture(example)
+        ):
             return Const(self.require_identity(symbol))
         if cls in (str, bytes, complex) or issubclass(cls, np.dtype):
             history = self._experience.note(self.sources[symbol].path, hash(literal(example)))
@@ -274,7 +291,18 @@ class Inputs:
                 return self._typed(symbol, type_)
             self._graph.kinds[symbol] = kind_of(example)
             return Opaque(symbol, cls)
+        if cls in OPAQUE_CLASSES or (cls is defaultdict and self._has_plain_factory(symbol)):
+            if cls in (set, frozenset, deque):
+                self._graph.kinds[symbol] = contents_of(example)
+            return Opaque(symbol, cls)
         return self._mutable(symbol, example)
+
+    def _has_plain_factory(self, symbol: Symbol) -> bool:
+        factory = self.attribute(symbol, "default_factory").symbol
+        if not any(self.example(factory) is plain for plain in FACTORIES):
+            return False
+        self.require_identity(factory)
+        return True
 
     def _typed(self, symbol: Symbol, type_: MetaTensor) -> Traced:
         typed = self._graph.new_symbol(type_)

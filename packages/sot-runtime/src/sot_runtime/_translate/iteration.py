@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import operator
-from types import BuiltinMethodType
+from collections import defaultdict
+from types import FunctionType, GeneratorType
 
 import numpy as np
 
 from . import containers, in_graph, indexing
 from .in_graph import list_items
+from .kinds import Empty, ListKind
 from .numbers import choose, compute, size_of
-from .stops import Break
+from .standard_library import CONTAINERS, ITERATORS, VIEWS
+from .stops import Break, Unsupported
+from .suspensions import Suspension
 from .tracer import Tracer
 from .values import (
     INT,
@@ -27,7 +31,8 @@ from .values import (
     tuple_of,
 )
 
-MAX_UNROLLED = 64
+MAX_UNROLLED = 64  # items of Python structure
+MAX_UNROLLED_TRIPS = 32  # of a loop that could also stay a loop
 DICT_VIEWS: dict[str, type] = {
     name: type(getattr({}, name)()) for name in ("keys", "values", "items")
 }
@@ -76,8 +81,9 @@ def item_at(t: Tracer, sequence: Value, index: Value) -> Value:
             return item
         t.wish_unrolled()
     symbol = t.call(Const(operator.getitem), [sequence, index], {})
-    result = in_graph.result_of(t, symbol, lambda sample: sample[0], [sequence], {})
-    return in_graph.expect_item(t, result)
+    if isinstance(sequence, Ref | Composite):
+        return in_graph.element_of(t, symbol, sequence)
+    return in_graph.result_of(t, symbol, lambda sample: sample[0], [sequence], {})
 
 
 def range_length(t: Tracer, start: Value, stop: Value, step: Value) -> Value:
@@ -100,14 +106,74 @@ def iterate(t: Tracer, value: Value) -> Value:
     if is_sequence(t, value):
         length_of(t, value)  # a 0-d array raises here
         return cursor(t, "forward", value, Const(0))
-    view = isinstance(value, Composite) and value.cls is not BuiltinMethodType and value.name
-    table = value.parts[0] if isinstance(value, Composite) and view else value
-    if isinstance(table, Ref) and t.holds(table, dict):
-        # Noting every key now lets a later write see that it changes the size.
-        entries = containers.all_entries(t, t.record(table))
-        t.state.heap = {**t.state.heap, table.id: _completed(t.record(table), entries)}
-        return cursor(t, view or "keys", table, Const(0))
-    raise Break("opaque-iterator", f"a {t.class_of(value).__name__} is iterated by CPython")
+    table, view = _table_of(t, value)
+    if is_stepwise(t, value) and (table is not None or not isinstance(value, Ref)):
+        return _real_iterator(t, value, table, view)
+    if table is None:
+        raise Break("opaque-iterator", f"a {t.class_of(value).__name__} is iterated by CPython")
+    # Noting every key now lets a later write see that it changes the size.
+    entries = containers.all_entries(t, t.record(table))
+    t.state.heap = {**t.state.heap, table.id: _completed(t.record(table), entries)}
+    return cursor(t, view, table, Const(0))
+
+
+def _table_of(t: Tracer, value: Value) -> tuple[Ref | None, str]:
+    """The dict behind a dict or a view of one, and the view's name."""
+    view = "keys"
+    if isinstance(value, Composite) and value.cls in DICT_VIEWS.values():
+        view, value = value.name, value.parts[0]
+    return value if isinstance(value, Ref) and t.holds(value, dict) else None, view
+
+
+def _real_iterator(t: Tracer, value: Value, table: Ref | None, view: str) -> Value:
+    if isinstance(value, Opaque) and value.cls in ITERATORS:
+        return value
+    symbol = t.call(Const(iter), [value], {})
+    if table is None or view == "values":
+        t.graph.kinds[symbol] = ListKind(in_graph.element_kind(t, table or value) or Empty)
+    return Opaque(symbol, type(iter({})))  # nothing tells the builtin iterators apart here
+
+
+def suspension_of(t: Tracer, value: Value) -> Suspension | None:
+    """Where a generator that only compiled code holds stands. None for anything else."""
+    if not isinstance(value, Ref):
+        return None
+    record = t.record(value)
+    return record.static if record.cls is GeneratorType and record.symbol is None else None
+
+
+def is_stepwise(t: Tracer, value: Value) -> bool:
+    """Whether each item takes a call or a frame, so that no cursor can stand for its iterator."""
+    value = t.read(value)
+    if isinstance(value, Opaque):
+        return value.cls in (*CONTAINERS, *ITERATORS, *VIEWS, defaultdict)
+    if isinstance(value, Const):
+        return type(value.value) is frozenset
+    if (table := _table_of(t, value)[0]) is not None:
+        try:
+            containers.all_entries(t, t.record(table))
+        except Break:
+            return True
+        return False
+    if not isinstance(value, Ref) or t.record(value).cls in (list, tuple, Cursor):
+        return False
+    hook = t.read(t.inputs.class_attribute(t.record(value).cls, "__iter__"))
+    return t.holds(hook, FunctionType) or suspension_of(t, value) is not None
+
+
+def is_iterable(t: Tracer, value: Value) -> bool:
+    """Whether compiled code can iterate `value` by itself."""
+    value = t.read(value)
+    is_range = isinstance(value, Composite) and value.cls is range
+    known = is_range or is_sequence(t, value) or _table_of(t, value)[0] is not None
+    return known or is_native_iterator(t, value) or is_stepwise(t, value)
+
+
+def fixed_length(t: Tracer, value: Value) -> Value | None:
+    """The length of an iterable that cannot grow while it is iterated."""
+    if isinstance(value, Composite) and value.cls is range:
+        return range_length(t, *map(t.read, value.parts))
+    return length_of(t, value) if is_sequence(t, value) else None
 
 
 def _completed(record: Record, entries: dict[object, Value]) -> Record:
@@ -172,13 +238,14 @@ def advance(t: Tracer, iterator: Value) -> Value | None:
     source, position = parts
     if variant in DICT_VIEWS:
         known = t.specialise(position)
-        assert known is not None and isinstance(source, Ref)
+        if known is None or not isinstance(source, Ref):
+            raise Unsupported("too-large", "a loop over a dict is too long to be unrolled")
         entries = list(containers.all_entries(t, t.record(source)).items())
         if known.value >= len(entries):
             return None
         t.update(ref, items=(source, Const(known.value + 1)))
         key, value = constant(entries[known.value][0]), entries[known.value][1]
-        return {"keys": key, "values": value, "items": tuple_of(key, value)}[variant]
+        return key if variant == "keys" else value if variant == "values" else tuple_of(key, value)
     if _items(t, source) is not None:
         position = t.specialise(position) or position
     if variant == "backward" and not t.decide(compute(t, "ge", position, 0)):
@@ -223,7 +290,7 @@ def known_items(t: Tracer, value: Value) -> list[Value] | None:
     value = t.read(value)
     if (items := _items(t, value)) is not None:
         return list(items)
-    if isinstance(value, Opaque):
+    if isinstance(value, Opaque) or is_stepwise(t, value):
         return None
     try:
         iterator = iterate(t, value)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,11 +12,13 @@ import numpy as np
 from sot_infermeta import DataLayout, MetaTensor, ValueKind
 from sot_symbolic import DimExpr
 
+from .standard_library import OPAQUE_CLASSES
 from .values import INT, MAX_STATIC_SIZE
 
 ANY_SIZE = DimExpr.symbol("any")
 MAX_TUPLE = 64
 _SAMPLED_ITEMS = 16
+_MAX_DEPTH = 4
 
 # Classes whose operations run none of the user's code.
 _PLAIN = frozenset({str, bytes, complex, int, float, bool, type(None), type(...), range, slice})
@@ -30,7 +33,12 @@ class TupleKind:
 
 @dataclass(frozen=True, slots=True)
 class ListKind:
+    """Also describes what any other run-time container or iterator gives."""
+
     element: Kind  # `Empty` until an element has been seen
+    found: bool = (
+        False  # taken out of a container, so it may be a list that is known by another route
+    )
 
 
 class Empty:
@@ -64,27 +72,44 @@ def is_named_tuple(cls: type) -> bool:
     )
 
 
-def kind_of(value: Any, static_size: int = 1) -> Kind:
+def kind_of(value: Any, static_size: int = 1, depth: int = 0) -> Kind:
     """The kind of a real object. Sizes from 1 to `static_size` are expected to stay."""
     cls = type(value)
+    if depth > _MAX_DEPTH:
+        return None
     if cls is np.ndarray:
         if value.dtype.hasobject:
             return None
         shape = [size if 1 <= size <= static_size else ANY_SIZE for size in value.shape]
         return MetaTensor(value.dtype, shape, DataLayout.of(value))
     if cls is list:
-        sampled = (kind_of(item, static_size) for item in value[:_SAMPLED_ITEMS])
-        return ListKind(reduce(common_kind, sampled, Empty))
+        return contents_of(value, static_size, depth)
     if cls is tuple or is_named_tuple(cls):
         if len(value) > MAX_TUPLE:
             return None
-        return TupleKind(cls, tuple(kind_of(part, static_size) for part in value))
+        return TupleKind(cls, tuple(kind_of(part, static_size, depth + 1) for part in value))
+    if cls in OPAQUE_CLASSES:
+        return cls
     if not is_plain_class(cls):
         return None
     found = MetaTensor.of(value)
     if found.kind is ValueKind.OBJECT:
         return cls
     return INT if cls is int else found
+
+
+def likeliest(kinds: Iterable[Kind]) -> Kind:
+    """A kind for them all. If they differ but are all plain, the last one."""
+    element: Kind = Empty
+    for kind in kinds:
+        both_plain = is_plain_kind(element) and is_plain_kind(kind)
+        element = common_kind(element, kind) or (kind if both_plain else None)
+    return element
+
+
+def contents_of(items: Iterable[Any], static_size: int = 1, depth: int = 0) -> ListKind:
+    sampled = itertools.islice(items, _SAMPLED_ITEMS if depth < 2 else 2)
+    return ListKind(likeliest(kind_of(item, static_size, depth + 1) for item in sampled))
 
 
 def weakest_layout(a: DataLayout, b: DataLayout) -> DataLayout:
@@ -98,7 +123,6 @@ def common_kind(a: Kind, b: Kind) -> Kind:
         return b if a is Empty else a
     if isinstance(a, MetaTensor) and isinstance(b, MetaTensor):
         if (a.kind, a.dtype, a.ndim) != (b.kind, b.dtype, b.ndim):
-            # Equal arithmetic either way, but not the same class: the run decides.
             return None
         shape = [p if p == q else ANY_SIZE for p, q in zip(a.shape, b.shape, strict=True)]
         return a.replace(shape=shape, layout=weakest_layout(a.layout, b.layout))
@@ -107,7 +131,7 @@ def common_kind(a: Kind, b: Kind) -> Kind:
             return None
         return TupleKind(a.cls, tuple(map(common_kind, a.parts, b.parts)))
     if isinstance(a, ListKind) and isinstance(b, ListKind):
-        return ListKind(common_kind(a.element, b.element))
+        return ListKind(common_kind(a.element, b.element), a.found or b.found)
     return a if a is b else None
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
 
-from sot_infermeta import MetaTensor
+from sot_infermeta import MetaTensor, ValueKind
 from sot_sir import Jump, Symbol
 from sot_symbolic import DimExpr
 
@@ -25,6 +26,7 @@ from .values import (
     TRUE,
     Composite,
     Const,
+    Cursor,
     Maybe,
     Opaque,
     Record,
@@ -44,10 +46,11 @@ _TAGGABLE = (np.bool_, np.int64, np.float64)
 
 
 class Mismatch(Exception):
-    """The states cannot merge as they are. They can if `lists`, one for each, are left to the run."""
+    """The states cannot merge as they are. They may once `refs`, one for each, are real objects,
+    and if `forget`, once what those hold is left to the run."""
 
-    def __init__(self, lists: Sequence[Ref] = ()) -> None:
-        self.lists = lists
+    def __init__(self, refs: Sequence[Ref] = (), forget: bool = False) -> None:
+        self.refs, self.forget = refs, forget
 
 
 def _key(value: Value) -> Hashable:
@@ -94,13 +97,19 @@ class _Walk:
         _only([(f.code, f.pc, id(f.globals), len(f.stack)) for f in frames])
         first = frames[0]
         if first is not self.states[0].frame:
-            _only([frame.discards for frame in frames])
-        live = first.code.live[first.pc]
+            _only([(frame.discards, frame.repeats) for frame in frames])
+        live = -1 if any(map(self.t.unclosed, self.states)) else first.code.live[first.pc]
         slots = []
         for slot, values in enumerate(zip(*(frame.locals for frame in frames), strict=True)):
             slots.append(self._local(values) if live >> slot & 1 else self._dead(values))
         stack = map(self.value, zip(*(frame.stack for frame in frames), strict=True))
-        return first._replace(locals=tuple(slots), stack=tuple(stack))
+        owners = [frame.generator for frame in frames if frame.generator is not None]
+        return first._replace(
+            locals=tuple(slots),
+            stack=tuple(stack),
+            generator=self._ref(owners) if owners else None,
+            handling=self.value([frame.handling for frame in frames]),
+        )
 
     def _dead(self, values: Sequence[Value]) -> Value:
         """Only a graph break can see a dead local, so it is kept only if that is free."""
@@ -122,9 +131,9 @@ class _Walk:
 
     def value(self, values: Sequence[Value]) -> Value:
         first = values[0]
-        if not isinstance(first, Composite | Ref) and len(set(map(_key, values))) == 1:
-            if self.is_settled(first):
-                return first
+        is_leaf = not isinstance(first, Composite | Ref)
+        if is_leaf and len(set(map(_key, values))) == 1 and self.is_settled(first):
+            return first
         values = [self.t.inputs.read(v) if isinstance(v, Unread) else v for v in values]
         if len(refs := [v for v in values if isinstance(v, Ref)]) == len(values):
             return self._ref(refs)
@@ -172,15 +181,16 @@ class _Walk:
     def _record(self, refs: Sequence[Ref], records: Sequence[Record]) -> Record:
         first = records[0]
         statics = [record.static for record in records]
+        if first.cls is dict and len(set(statics)) > 1:
+            raise Mismatch(refs, forget=True)
         _only([tuple(map(id, s)) if isinstance(s, tuple) else s for s in statics])
         lists = refs if first.cls is list else ()
         if len({record.symbol is None for record in records}) > 1:
-            raise Mismatch(lists)
+            raise Mismatch(() if first.cls in (Cursor, GeneratorType) else refs)
         symbol = first.symbol
         if symbol is not None:
             merged = self.value([Opaque(record.symbol or symbol, first.cls) for record in records])
             assert isinstance(merged, Opaque)
-            self.t.graph.kinds.setdefault(merged.symbol, self.t.graph.kinds.get(symbol))
             symbol = merged.symbol
 
         contents = [record.items for record in records]
@@ -190,10 +200,11 @@ class _Walk:
             ]
         known = [items for items in contents if items is not None]
         if known and (len(known) < len(records) or len(set(map(len, known))) > 1):
-            raise Mismatch(lists)
-        items = tuple(map(self.value, zip(*known, strict=True))) if known else None
+            raise Mismatch(lists, forget=True)
+        merge = self._local if first.cls is GeneratorType else self.value
+        items = tuple(map(merge, zip(*known, strict=True))) if known else None
         complete = any(record.complete for record in records)
-        entries = {} if lists else self._entries(records, complete)
+        entries = {} if lists or containers.is_run_time(first) else self._entries(records, complete)
         return self.recorded(
             replace(first, entries=entries, items=items, symbol=symbol, complete=complete), first
         )
@@ -318,9 +329,11 @@ class Join(_Walk):
         dtype, rank = _only([(type_.dtype, type_.ndim) for type_ in known])
         each = iter(known)
         by_edge = [None if value is _HOLE else next(each) for value in values]
-        if rank:
+        if _only([type_.kind is ValueKind.ARRAY for type_ in known]):
             shape = [
-                self._size(tuple(type_ and type_.shape[axis] for type_ in by_edge), 0)
+                self._size(
+                    tuple(None if type_ is None else type_.shape[axis] for type_ in by_edge), 0
+                )
                 for axis in range(rank)
             ]
             layout = known[0].layout
@@ -329,7 +342,9 @@ class Join(_Walk):
             return Traced(self._param(MetaTensor(dtype, shape, layout)))
         tags = set(map(arithmetic.tag_of, present))
         if tags == {FALSE} and known[0].value is not None:
-            value = self._size(tuple(type_ and type_.value for type_ in by_edge), None)
+            value = self._size(
+                tuple(None if type_ is None else type_.value for type_ in by_edge), None
+            )
             return Traced(self._param(known[0].replace(value=value)))
         if tags in ({FALSE}, {TRUE}):
             return Traced(self._param(known[0]))
@@ -404,7 +419,7 @@ class Fit(_Walk):
         expected, actual = parameter.type, value.type if is_array(value) else scalar_type(value)
         if actual is None or (expected.dtype, expected.ndim) != (actual.dtype, actual.ndim):
             raise Mismatch
-        if not actual.layout.implies(expected.layout):
+        if is_array(parameter) != is_array(value) or not actual.layout.implies(expected.layout):
             raise Mismatch
         if parameter.tag is None:
             _only([arithmetic.tag_of(parameter), arithmetic.tag_of(value)])

@@ -3,23 +3,36 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from functools import partial
-from types import FunctionType
+from types import MethodType, UnionType
 
 import numpy as np
 
-from . import arithmetic, construction, containers, in_graph, indexing, iteration, numbers
-from .calls import call, call_method, class_attribute
+from . import (
+    arithmetic,
+    construction,
+    containers,
+    in_graph,
+    indexing,
+    iteration,
+    numbers,
+    polyfills,
+)
+from .calls import call, call_method, class_attribute, polyfill, user_hook
 from .in_graph import MAX_KNOWN_ITEMS, list_items
-from .registry import Result, translates
-from .stops import Break, Raises
+from .inputs import class_entry
+from .registry import METHODS, Result, translates
+from .stops import Break
 from .tracer import Tracer
 from .values import (
     BOOL,
     FALSE,
+    INT,
     NONE,
     NULL,
     TRUE,
+    Composite,
     Const,
     Cursor,
     Opaque,
@@ -32,7 +45,14 @@ from .values import (
     tuple_of,
 )
 
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _UNARY = ("neg", "pos", "abs", "invert")
+
+
+def dict_length(t: Tracer, table: Ref) -> Value:
+    if iteration.is_stepwise(t, table):
+        return in_graph.certain(t, len, INT, table)
+    return Const(len(containers.all_entries(t, t.record(table))))
 
 
 def truth(t: Tracer, value: Value) -> Value:
@@ -47,7 +67,7 @@ def truth(t: Tracer, value: Value) -> Value:
     if iteration.is_sequence(t, value):
         return numbers.compute(t, "gt", iteration.length_of(t, value), 0)
     if isinstance(value, Ref) and t.holds(value, dict):
-        return Const(bool(containers.all_entries(t, t.record(value))))
+        return numbers.compute(t, "gt", dict_length(t, value), 0)
     cls = t.class_of(value)
     if cls is Cursor or all(class_attribute(t, cls, n) is NULL for n in ("__bool__", "__len__")):
         return TRUE
@@ -56,15 +76,27 @@ def truth(t: Tracer, value: Value) -> Value:
     )
 
 
-translates(bool, operator.truth)(lambda t, value, /: truth(t, value))
-translates(operator.not_)(lambda t, value, /: numbers.compute(t, "not", truth(t, value)))
+def _truth_hook(t: Tracer, value: Value) -> tuple[Value, Value] | None:
+    if hook := user_hook(t, value, "__bool__"):
+        return hook, FALSE
+    hook = user_hook(t, value, "__len__")
+    return (
+        (hook, TRUE) if hook and class_attribute(t, t.class_of(value), "__bool__") is NULL else None
+    )
 
 
-def _user_hook(t: Tracer, owner: Value, name: str) -> Value | None:
-    if not isinstance(owner, Ref) or t.record(owner).cls is Cursor:
-        return None
-    hook = class_attribute(t, t.record(owner).cls, name)
-    return hook if t.holds(hook, FunctionType) else None
+@translates(bool, operator.truth)
+def _bool(t: Tracer, value: Value, /) -> Result:
+    if found := _truth_hook(t, value):
+        return polyfill(t, polyfills.truth, found[0], value, found[1])
+    return truth(t, value)
+
+
+@translates(operator.not_)
+def _not(t: Tracer, value: Value, /) -> Result:
+    if _truth_hook(t, value):
+        return polyfill(t, polyfills.falsehood, value)
+    return numbers.compute(t, "not", truth(t, value))
 
 
 def _sequence_items(t: Tracer, value: Value) -> tuple[Value, ...] | None:
@@ -102,21 +134,84 @@ def _on_sequences(t: Tracer, name: str, a: Value, b: Value) -> Value | None:
     return equal if name == "eq" else numbers.compute(t, "not", equal)
 
 
+def _is_instance(t: Tracer, value: Value) -> bool:
+    if is_tuple(value):
+        return any(user_hook(t, value, f"__{name}__") for name in arithmetic.UFUNCS)
+    return isinstance(value, Ref) and t.record(value).cls not in (list, dict, tuple, Cursor)
+
+
+def _on_instances(t: Tracer, name: str, in_place: bool, a: Value, b: Value) -> Result | None:
+    """Python's protocol: which special methods are tried, and in what order."""
+    classes = t.class_of(a), t.class_of(b)
+    if any(issubclass(cls, np.ndarray | np.generic) for cls in classes[:1]):
+        return None
+    reflected = f"__{_MIRRORED.get(name, 'r' + name)}__"
+    attempts = [(f"__{name}__", classes[0], a, b), (reflected, classes[1], b, a)]
+    if classes[0] is classes[1] and name not in _MIRRORED:
+        attempts.pop()
+    elif classes[0] is not classes[1] and issubclass(classes[1], classes[0]):
+        overrides = class_entry(classes[1], reflected) is not class_entry(classes[0], reflected)
+        attempts = attempts[::-1] if overrides or name in _MIRRORED else attempts
+    if in_place:
+        attempts.insert(0, (f"__i{name}__", classes[0], a, b))
+
+    tried: list[Value] = []
+    for hook_name, cls, this, other in attempts:
+        hook = class_attribute(t, cls, hook_name)
+        is_default = isinstance(hook, Const) and hook.value is vars(object).get(hook_name)
+        if is_default and name == "ne" and (equal := user_hook(t, this, "__eq__")):
+            hook = Composite(MethodType, (t.inputs.fixed(polyfills.not_equal), equal))
+        elif (
+            hook is NULL
+            or is_default
+            or (cls in (bool, int, float) and not issubclass(t.class_of(other), int | float))
+        ):
+            continue
+        elif not user_hook(t, this, hook_name) and (not tried or issubclass(cls, Sequence)):
+            if (
+                name in ("eq", "ne")
+                and cls in (str, type(None))
+                and not issubclass(t.class_of(other), cls)
+            ):
+                continue
+            return None
+        tried.append(tuple_of(hook, this, other))
+    function = getattr(operator, f"__{'i' * in_place}{name}__")
+    return polyfill(t, polyfills.operate, tuple_of(*tried), Const(function), a, b)
+
+
+def _on_dicts(t: Tracer, a: Value, b: Value) -> Value | None:
+    tables = [x for x in (a, b) if isinstance(x, Ref) and t.holds(x, dict)]
+    if len(tables) < 2:
+        return None
+    first, second = (containers.all_entries(t, t.record(table)) for table in tables)
+    return containers.new_dict(t, first | second)
+
+
 def binary(name: str, in_place: bool, t: Tracer, a: Value, b: Value, /) -> Result | None:
     if isinstance(a, Const) and isinstance(b, Const):
-        return None  # folded as a pure call
+        is_union = name == "or" and all(
+            type(x.value) in (type, UnionType, type(None)) for x in (a, b)
+        )
+        return Const(a.value | b.value) if is_union and a.value is not None else None  # else folded
+    if _is_instance(t, a) or (_is_instance(t, b) and not t.holds(a, list)):
+        return _on_instances(t, name, in_place, a, b)
     if in_place and isinstance(a, Ref):
-        if name == "add" and t.holds(a, list):
-            call_method(t, a, "extend", [b], {})
-            return a
+        if (name, t.class_of(a)) in (("add", list), ("or", dict)):
+            done = call_method(t, a, "extend" if name == "add" else "update", [b], {})
+            return a if isinstance(done, Value) else polyfill(t, polyfills.extended, a, b)
         raise Break("opaque-operand", f"a {t.class_of(a).__name__} is updated in place")
     if name == "matmul":
         return None if in_place else construction.product(t, a, b)
+    if name == "or" and (merged := _on_dicts(t, a, b)):
+        return merged
     out = a if in_place and is_array(a) else None
     return arithmetic.operate(t, name, a, b, out=out) or _on_sequences(t, name, a, b)
 
 
-def _unary(name: str, t: Tracer, value: Value, /) -> Value | None:
+def _unary(name: str, t: Tracer, value: Value, /) -> Result | None:
+    if hook := user_hook(t, value, f"__{name}__"):
+        return call(t, hook, [value], {})
     return None if isinstance(value, Const) else arithmetic.operate(t, name, value)
 
 
@@ -155,20 +250,40 @@ translates(operator.is_not)(lambda t, a, b, /: numbers.compute(t, "not", identic
 
 
 @translates(operator.contains)
-def contains(t: Tracer, container: Value, item: Value, /) -> Value:
+def contains(t: Tracer, container: Value, item: Value, /) -> Result:
     if isinstance(container, Ref) and t.holds(container, dict):
-        return Const(containers.get_entry(t, container, containers.key_of(t, item)) is not NULL)
+        try:
+            key = containers.dict_key(t, container, item)
+            return Const(containers.get_entry(t, container, key) is not NULL)
+        except Break:
+            in_graph.require_plain(t, "a dict", [item])
+            t.shared_reads += 1
+            return Traced(
+                t.emit("unbox", t.call(Const(operator.contains), [container, item], {}), like=BOOL)
+            )
+    if (hook := user_hook(t, container, "__contains__")) and not t.state.frame.instruction.arg:
+        return polyfill(t, polyfills.contains, hook, container, item, TRUE)
     items = _sequence_items(t, container)
     type_ = scalar_type(item)
     if items is None or type_ is None or type_.dtype.kind == "f":
         return in_graph.certain(t, operator.contains, BOOL, container, item)
     found: Value = FALSE
     for other in map(t.read, items):
-        same = scalar_type(other) and arithmetic.operate(t, "eq", item, other)
+        same = arithmetic.operate(t, "eq", item, other) if scalar_type(other) else None
         if same is None:
             return in_graph.certain(t, operator.contains, BOOL, container, item)
         found = numbers.compute(t, "or", found, truth(t, same))
     return found
+
+
+def _subscript_hook(t: Tracer, owner: Value, name: str) -> Value | None:
+    if (
+        isinstance(owner, Ref)
+        and t.record(owner).cls is not list
+        and issubclass(t.record(owner).cls, list | dict)
+    ):
+        return class_attribute(t, t.record(owner).cls, name)
+    return user_hook(t, owner, name)
 
 
 def _subscript(t: Tracer, index: Value) -> int | slice | None:
@@ -189,12 +304,16 @@ def get_item(t: Tracer, container: Value, index: Value, /) -> Result | None:
     if is_array(container):
         return indexing.get_item(t, container, index)
     if isinstance(container, Ref) and t.holds(container, dict):
-        found = containers.get_entry(t, container, containers.key_of(t, index))
-        if found is NULL:
-            raise Raises
-        return found
-    if hook := _user_hook(t, container, "__getitem__"):
+        return call_method(t, container, "__getitem__", [index], {})
+    if hook := _subscript_hook(t, container, "__getitem__"):
         return call(t, hook, [container, index], {})
+    rule = (
+        METHODS.get((type(container.value), "__getitem__"))
+        if isinstance(container, Const)
+        else None
+    )
+    if rule is not None:
+        return rule(t, [container, index], {})
     if isinstance(container, Opaque | Const) or not iteration.is_sequence(t, container):
         return None
     if (position := numbers.as_index(t, index)) is not None:
@@ -213,24 +332,39 @@ def set_item(t: Tracer, container: Value, index: Value, value: Value, /) -> Resu
     if not isinstance(container, Ref):
         return None
     if t.holds(container, dict):
-        containers.set_entry(t, container, containers.key_of(t, index), value)
+        containers.store_item(t, container, index, value)
         return NONE
     if t.holds(container, list) and (position := numbers.as_index(t, index)) is not None:
         at = _subscript(t, position) if list_items(t, container) is not None else None
         edit = (lambda items: items.__setitem__(at, value)) if isinstance(at, int) else None
         return containers.edit_list(t, container, "__setitem__", [position, value], edit, [value])
-    if hook := _user_hook(t, container, "__setitem__"):
+    if t.holds(container, list) and t.class_of(index) is slice:
+        span, items = _subscript(t, index), iteration.known_items(t, value)
+        if isinstance(span, slice) and items is not None:
+            new = tuple_of(*items)
+            return containers.edit_list(
+                t,
+                container,
+                "__setitem__",
+                [index, new],
+                lambda old: old.__setitem__(span, new.parts),
+                items,
+            )
+        in_graph.require_plain(t, "a slice of a list", [index, value])
+        return containers.edit_list(t, container, "__setitem__", [index, value], None)
+    if hook := _subscript_hook(t, container, "__setitem__"):
         return call(t, hook, [container, index, value], {})
     raise Break("opaque-operand", f"an item of a {t.class_of(container).__name__} is assigned")
 
 
 @translates(operator.delitem)
-def delete_item(t: Tracer, container: Value, index: Value, /) -> Value | None:
+def delete_item(t: Tracer, container: Value, index: Value, /) -> Result | None:
     if not isinstance(container, Ref):
         return None
     if t.holds(container, dict):
-        containers.delete_entry(t, container, containers.key_of(t, index))
-        return NONE
+        return call_method(t, container, "__delitem__", [index], {})
+    if hook := _subscript_hook(t, container, "__delitem__"):
+        return call(t, hook, [container, index], {})
     if t.holds(container, list) and (at := _subscript(t, index)) is not None:
         return containers.edit_list(
             t, container, "__delitem__", [index], lambda items: items.__delitem__(at)

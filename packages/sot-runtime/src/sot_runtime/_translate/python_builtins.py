@@ -4,26 +4,34 @@ from __future__ import annotations
 
 import math
 import operator
+from abc import ABCMeta
 from functools import partial
+from types import UnionType
+from typing import Any
 
 import numpy as np
 
-from . import arithmetic, containers, elementwise, iteration, numbers
-from .calls import class_attribute
-from .iteration import DICT_VIEWS, cursor, known_items
-from .operators import truth
+from . import arithmetic, elementwise, in_graph, iteration, numbers, polyfills
+from .calls import call, class_attribute, polyfill, user_hook
+from .exception_objects import is_virtual_exception
+from .inputs import class_entry
+from .iteration import DICT_VIEWS
+from .operators import dict_length
 from .registry import Result, translates
 from .stops import Raises
 from .tracer import Tracer
 from .values import (
+    INT,
     NONE,
     NULL,
     Composite,
     Const,
     Cursor,
+    Opaque,
     Ref,
     Traced,
     Value,
+    constant,
     is_tuple,
     scalar_type,
     tuple_of,
@@ -33,7 +41,6 @@ from .values import (
 _LIBM = """acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 fabs log log10
 log1p log2 sin sinh sqrt tan tanh""".split()  # noqa: SIM905
 _LIBM_BINARY = ("atan2", "copysign", "fmod", "pow")
-_ZERO, _NOTHING = Const(0), tuple_of()
 
 
 def _is_number(value: Value) -> bool:
@@ -49,7 +56,14 @@ def _len(t: Tracer, value: Value, /) -> Result | None:
     if isinstance(value, Composite) and value.cls in DICT_VIEWS.values():
         value = value.parts[0]
     if isinstance(value, Ref) and t.holds(value, dict):
-        return Const(len(containers.all_entries(t, t.record(value))))
+        return dict_length(t, value)
+    if hook := user_hook(t, value, "__len__"):
+        return polyfill(t, polyfills.length, hook, value)
+    if isinstance(value, Opaque) or (
+        isinstance(value, Ref)
+        and class_entry(t.class_of(value), "__len__") in (list.__len__, dict.__len__)
+    ):
+        return in_graph.certain(t, len, INT, value)
     return None
 
 
@@ -70,111 +84,6 @@ def _slice(t: Tracer, /, *args: Value) -> Value | None:
     parts = (NONE, *args, NONE) if len(args) == 1 else (*args, NONE)[:3]
     return Composite(slice, parts) if 1 <= len(args) <= 3 else None
 
-
-translates(iter)(lambda t, value, /: iteration.iterate(t, value))
-translates(reversed)(lambda t, value, /: iteration.iterate_backward(t, value))
-translates(zip)(
-    lambda t, /, *values: cursor(t, "zip", *(iteration.iterate(t, value) for value in values))
-)
-
-
-@translates(enumerate)
-def _enumerate(t: Tracer, /, iterable: Value, start: Value = _ZERO) -> Value | None:
-    first = numbers.as_index(t, start)
-    return first and cursor(t, "enumerate", iteration.iterate(t, iterable), first)
-
-
-@translates(next, lazy=True)
-def _next(t: Tracer, iterator: Value, default: Value = NULL, /) -> Value | None:
-    if not iteration.is_native_iterator(t, iterator):
-        return None
-    item = iteration.advance(t, iterator) or default
-    if item is NULL:
-        raise Raises
-    return item
-
-
-@translates(tuple)
-def _tuple(t: Tracer, value: Value = _NOTHING, /) -> Value | None:
-    if isinstance(value, Composite) and value.cls is tuple:
-        return value
-    items = known_items(t, value)
-    return None if items is None else tuple_of(*items)
-
-
-@translates(list)
-def _list(t: Tracer, value: Value = _NOTHING, /) -> Value | None:
-    items = known_items(t, value)
-    return None if items is None else containers.new_list(t, items)
-
-
-@translates(dict, lazy=True)
-def _dict(t: Tracer, source: Value = _NOTHING, /, **named: Value) -> Value | None:
-    source = t.read(source)
-    if isinstance(source, Ref) and t.holds(source, dict):
-        return containers.new_dict(t, containers.all_entries(t, t.record(source)) | named)
-    if (items := known_items(t, source)) is None:
-        return None
-    pairs = [pair.parts for pair in map(t.read, items) if is_tuple(pair) and len(pair.parts) == 2]
-    if len(pairs) < len(items):
-        return None
-    return containers.new_dict(t, {containers.key_of(t, k): v for k, v in pairs} | named)
-
-
-def _numeric_items(t: Tracer, iterable: Value) -> list[Value] | None:
-    """Items that need no call each: a call's result cannot be used within the instruction."""
-    items = known_items(t, iterable)
-    if items is None or t.expected:
-        return None
-    items = list(map(t.read, items))
-    return items if all(elementwise.type_of(item) for item in items) else None
-
-
-def _extreme(name: str, t: Tracer, /, *args: Value) -> Value | None:
-    items = _numeric_items(t, args[0] if len(args) == 1 else tuple_of(*args))
-    types = [type_ for item in items or () if (type_ := scalar_type(item))]
-    if not items or len(types) < len(items) or all(isinstance(item, Const) for item in items):
-        return None
-    if len(items) > 4 and len({type_.dtype for type_ in types}) > 1:
-        return None  # each choice between unlike numbers is a branch
-    best = items[0]
-    for item in items[1:]:
-        if all(type_.value is not None for type_ in types):
-            best = numbers.compute(t, name, best, item)
-            continue
-        better = arithmetic.operate(t, "gt" if name == "max" else "lt", item, best)
-        if better is None:
-            return None
-        best = arithmetic.select(t, truth(t, better), item, best)
-    return best
-
-
-translates(max)(partial(_extreme, "max"))
-translates(min)(partial(_extreme, "min"))
-
-
-@translates(sum)
-def _sum(t: Tracer, iterable: Value, /, start: Value = _ZERO) -> Value | None:
-    if (items := _numeric_items(t, iterable)) is None:
-        return None
-    total: Value | None = start
-    for item in items:
-        total = total and arithmetic.operate(t, "add", total, item)
-    return total
-
-
-def _quantifier(combine: str, t: Tracer, iterable: Value, /) -> Value | None:
-    items = None if t.holds(iterable, Cursor) else _numeric_items(t, iterable)
-    if items is None or not all(map(scalar_type, items)):
-        return None
-    answer: Value = Const(combine == "and")
-    for item in items:
-        answer = numbers.compute(t, combine, answer, truth(t, item))
-    return answer
-
-
-translates(all)(partial(_quantifier, "and"))
-translates(any)(partial(_quantifier, "or"))
 
 for _cls in (int, float):
     translates(_cls)(
@@ -222,20 +131,60 @@ for _name in ("isnan", "isinf", "isfinite"):
     translates(getattr(math, _name))(partial(_classify, getattr(np, _name)))
 
 
-def _classes(t: Tracer, value: Value) -> tuple[type, ...] | None:
-    """Classes whose instance check runs none of the user's code."""
-    value = t.read(value)
-    if is_tuple(value):
-        groups = [_classes(t, part) for part in value.parts]
-        return None if None in groups else tuple(cls for group in groups for cls in group or ())
-    is_class = isinstance(value, Const) and type(value.value) is type
-    return (value.value,) if isinstance(value, Const) and is_class else None
+def _is_subclass(t: Tracer, cls: type, classes: Value) -> bool | None:
+    """None where the check would run the user's code."""
+    classes = t.read(classes)
+    if is_tuple(classes):
+        answers = [_is_subclass(t, cls, part) for part in classes.parts]
+        return None if None in answers else any(answers)
+    if not isinstance(classes, Const) or cls is Cursor:
+        return None
+    checker = class_entry(type(classes.value), "__instancecheck__")
+    if checker is ABCMeta.__instancecheck__:
+        return t.inputs.require_subclass(cls, classes.value)
+    if isinstance(classes.value, UnionType):
+        return _is_subclass(t, cls, constant(classes.value.__args__))
+    return classes.value in cls.__mro__ if checker is vars(type)["__instancecheck__"] else None
 
 
 @translates(isinstance)
 def _isinstance(t: Tracer, value: Value, classes: Value, /) -> Value | None:
-    known, cls = _classes(t, classes), t.class_of(value)
-    return None if known is None or cls is Cursor else Const(issubclass(cls, known))
+    answer = _is_subclass(t, t.class_of(value), classes)
+    return None if answer is None else Const(answer)
+
+
+@translates(issubclass)
+def _issubclass(t: Tracer, cls: Value, classes: Value, /) -> Value | None:
+    is_class = isinstance(cls, Const) and isinstance(cls.value, type)
+    answer = _is_subclass(t, cls.value, classes) if isinstance(cls, Const) and is_class else None
+    return None if answer is None else Const(answer)
+
+
+def _text(function: Any, t: Tracer, value: Value, /, *spec: Value) -> Result | None:
+    """`str`, `repr` or `format` of an instance."""
+    if not isinstance(value, Ref) or any(
+        not (isinstance(s, Const) and s.value == "") for s in spec
+    ):
+        return None
+    cls = t.class_of(value)
+    names = {format: ("__format__", "__str__", "__repr__"), str: ("__str__", "__repr__")}
+    for name in names.get(function, ("__repr__",)):
+        hook = class_attribute(t, cls, name)
+        if name != "__format__" and user_hook(t, value, name):
+            return polyfill(t, polyfills.text, hook, value, Const(name))
+        if not isinstance(hook, Const) or hook.value is not vars(object)[name]:
+            break
+    is_message = isinstance(hook, Const) and hook.value is BaseException.__str__
+    args = (
+        t.record(value).entries["args"] if is_message and is_virtual_exception(t, value) else NONE
+    )
+    if not is_tuple(args):
+        return None
+    return call(t, Const(str), args.parts if len(args.parts) < 2 else [args], {})
+
+
+for _function in (str, repr, format):
+    translates(_function)(partial(_text, _function))
 
 
 @translates(type)

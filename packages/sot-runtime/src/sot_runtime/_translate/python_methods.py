@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from functools import partial
 
-from . import containers, in_graph, numbers
-from .containers import all_entries, edit_list, get_entry, key_of, set_entry
+from . import containers, in_graph, numbers, polyfills
+from .calls import polyfill
+from .containers import all_entries, dict_key, edit_list, get_entry, set_entry
 from .in_graph import list_items
-from .iteration import DICT_VIEWS, known_items
-from .registry import method
+from .iteration import DICT_VIEWS, is_iterable, known_items
+from .registry import Result, method
 from .stops import Raises
 from .tracer import Tracer
-from .values import NONE, NULL, Composite, Const, Ref, Value, tuple_of
+from .values import FALSE, NONE, NULL, Composite, Const, Ref, Value, constant, is_none, tuple_of
 
 _LAST = Const(-1)
 
@@ -22,11 +23,17 @@ def _append(t: Tracer, ref: Ref, item: Value, /) -> Value:
 
 
 @method(list, "extend")
-def _extend(t: Tracer, ref: Ref, iterable: Value, /) -> Value | None:
+def _extend(t: Tracer, ref: Ref, iterable: Value, /) -> Result | None:
     if (added := known_items(t, iterable)) is not None:
         extra = tuple_of(*added)
         return edit_list(t, ref, "extend", [extra], lambda items: items.extend(extra.parts), added)
-    return edit_list(t, ref, "extend", [iterable], None) if in_graph.is_plain(t, iterable) else None
+    if in_graph.is_plain(t, iterable):
+        return edit_list(t, ref, "extend", [iterable], None)
+    return (
+        polyfill(t, polyfills.extend, ref, iterable)
+        if is_iterable(t, iterable) and iterable != ref
+        else None
+    )
 
 
 @method(list, "insert", lazy=True)
@@ -34,7 +41,7 @@ def _insert(t: Tracer, ref: Ref, index: Value, item: Value, /) -> Value | None:
     if (position := numbers.as_index(t, index)) is None:
         return None
     at = t.specialise(position)
-    edit = at and (lambda items: items.insert(at.value, item))
+    edit = None if at is None else lambda items: items.insert(at.value, item)
     return edit_list(t, ref, "insert", [position, item], edit, [item])
 
 
@@ -43,7 +50,9 @@ def _pop(t: Tracer, ref: Ref, index: Value = _LAST, /) -> Value | None:
     if (position := numbers.as_index(t, index)) is None:
         return None
     at = t.specialise(position)
-    return edit_list(t, ref, "pop", [position], at and (lambda items: items.pop(at.value)))
+    return edit_list(
+        t, ref, "pop", [position], None if at is None else lambda items: items.pop(at.value)
+    )
 
 
 method(list, "reverse")(lambda t, ref, /: edit_list(t, ref, "reverse", [], list.reverse))
@@ -51,8 +60,16 @@ method(list, "clear")(lambda t, ref, /: edit_list(t, ref, "clear", [], list.clea
 
 
 @method(list, "sort")
-def _sort(t: Tracer, ref: Ref, /) -> Value | None:
-    return edit_list(t, ref, "sort", [], None) if in_graph.is_plain(t, ref) else None
+def _sort(t: Tracer, ref: Ref, /, *, key: Value = NONE, reverse: Value = FALSE) -> Result | None:
+    if is_none(key) and reverse is FALSE:
+        return edit_list(t, ref, "sort", [], None) if in_graph.is_plain(t, ref) else None
+    return polyfill(t, polyfills.sort, ref, key, reverse)
+
+
+@method(list, "remove")
+def _remove(t: Tracer, ref: Ref, item: Value, /) -> Value | None:
+    plain = in_graph.is_plain(t, ref) and in_graph.is_plain(t, item)
+    return edit_list(t, ref, "remove", [item], None) if plain else None
 
 
 @method(list, "copy")
@@ -61,15 +78,37 @@ def _copy_list(t: Tracer, ref: Ref, /) -> Value:
     return in_graph.call(t, list, ref) if items is None else containers.new_list(t, items)
 
 
+@method(dict, "__getitem__")
+def _get_key(t: Tracer, ref: Ref, key: Value, /) -> Value:
+    if (found := get_entry(t, ref, dict_key(t, ref, key))) is NULL:
+        raise Raises(KeyError, key)
+    return found
+
+
+@method(dict, "__delitem__")
+def _delete_key(t: Tracer, ref: Ref, key: Value, /) -> Value:
+    containers.delete_entry(t, ref, dict_key(t, ref, key))
+    return NONE
+
+
+@method(dict, "popitem")
+def _pop_item(t: Tracer, ref: Ref, /) -> Value:
+    if not (entries := all_entries(t, t.record(ref))):
+        raise Raises
+    key, value = entries.popitem()
+    containers.delete_entry(t, ref, key)
+    return tuple_of(constant(key), value)
+
+
 @method(dict, "get", lazy=True)
 def _get(t: Tracer, ref: Ref, key: Value, default: Value = NONE, /) -> Value:
-    found = get_entry(t, ref, key_of(t, key))
+    found = get_entry(t, ref, dict_key(t, ref, key))
     return default if found is NULL else found
 
 
 @method(dict, "setdefault", lazy=True)
 def _setdefault(t: Tracer, ref: Ref, key: Value, default: Value = NONE, /) -> Value:
-    known = key_of(t, key)
+    known = dict_key(t, ref, key)
     if (found := get_entry(t, ref, known)) is not NULL:
         return found
     set_entry(t, ref, known, default)
@@ -78,7 +117,7 @@ def _setdefault(t: Tracer, ref: Ref, key: Value, default: Value = NONE, /) -> Va
 
 @method(dict, "pop", lazy=True)
 def _pop_key(t: Tracer, ref: Ref, key: Value, default: Value = NULL, /) -> Value:
-    known = key_of(t, key)
+    known = dict_key(t, ref, key)
     if (found := get_entry(t, ref, known)) is not NULL:
         containers.delete_entry(t, ref, known)
         return found
@@ -89,7 +128,7 @@ def _pop_key(t: Tracer, ref: Ref, key: Value, default: Value = NULL, /) -> Value
 
 @method(dict, "__setitem__", lazy=True)
 def _set_key(t: Tracer, ref: Ref, key: Value, value: Value, /) -> Value:
-    set_entry(t, ref, key_of(t, key), value)
+    set_entry(t, ref, dict_key(t, ref, key), value)
     return NONE
 
 

@@ -5,17 +5,26 @@ Generated code follows a recipe when a value escapes, and the runtime follows on
 
 from __future__ import annotations
 
-import itertools
+import functools
 import operator
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from types import BuiltinMethodType, CellType, FunctionType, MethodType
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from types import (
+    BuiltinMethodType,
+    CellType,
+    FunctionType,
+    GeneratorType,
+    MethodType,
+    TracebackType,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sot_runtime._native import _frames
-from sot_sir import Symbol
+from sot_sir import SourceFrame, Symbol
 
+from .suspensions import Paused, fill_generator, make_iterator, new_generator
 from .values import (
     NULL,
     Composite,
@@ -30,34 +39,30 @@ from .values import (
     Value,
 )
 
+# Each is made from a first argument, a tuple of others and a dict of keywords.
+CONFIGURED_CALLABLES = (
+    functools.partial,
+    operator.itemgetter,
+    operator.attrgetter,
+    operator.methodcaller,
+)
 
-class Paused(NamedTuple):
-    """An iterator taken apart, so that a continuation can go on with it in native code."""
 
-    variant: str
-    parts: tuple[Any, ...]
+class Entangled(Exception):
+    """An iterator that was left in parts turns out to be needed whole."""
 
 
-def revive(paused: Any) -> Any:
-    """The real iterator for a `Paused` one. Anything else is returned as it is."""
-    if type(paused) is not Paused:
-        return paused
-    variant, parts = paused
-    if variant == "range":
-        return iter(range(*parts))
-    if variant == "enumerate":
-        return enumerate(revive(parts[0]), parts[1])
-    if variant == "zip":
-        return zip(*map(revive, parts), strict=False)
-    source, position = parts
-    iterator: Iterator[Any]
-    if variant in ("keys", "values", "items"):
-        iterator = iter(getattr(source, variant)())
-        next(itertools.islice(iterator, position, position), None)
-    else:
-        iterator = iter(source) if variant == "forward" else reversed(source)
-        iterator.__setstate__(position)  # type: ignore[attr-defined]
-    return iterator
+def builtin_base(cls: type) -> type:
+    return next(base for base in cls.__mro__ if base.__module__ == "builtins")
+
+
+def _traceback(inner: TracebackType | None, at: SourceFrame) -> TracebackType:
+    site: Any = at.site
+    return TracebackType(inner, site.call(sys._getframe), site.offset, at.line)
+
+
+def _configured(cls: type, first: Any, rest: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    return cls(first, *rest, **named)
 
 
 def pack_tuple(*items: Any) -> tuple[Any, ...]:
@@ -89,6 +94,7 @@ class Recipe:
     def __init__(self, record_of: Callable[[Ref], Record]) -> None:
         self._record_of = record_of
         self._made: dict[Hashable, int] = {}
+        self._paused: dict[Value, int] = {}
         self.steps: list[Step] = []
         self.leaves: dict[Symbol, int] = {}
         self.built: dict[Ref, int] = {}
@@ -122,6 +128,8 @@ class Recipe:
             case Maybe(bound, inner):
                 return self._call(_if_bound, self._leaf(bound), self.add(inner))
             case Composite():
+                if value in self._paused:
+                    raise Entangled
                 if value not in self._made:
                     self._made[value] = self._composite(value)
                 return self._made[value]
@@ -129,17 +137,31 @@ class Recipe:
                 return self.built[value] if value in self.built else self._record(value)
         raise TypeError(f"no recipe for {value!r}")
 
+    def can_pause(self, value: Value) -> bool:
+        if isinstance(value, Composite):
+            return (
+                value.cls is tuple and value.whole is None and any(map(self.can_pause, value.parts))
+            )
+        if not isinstance(value, Ref) or value in self.built:
+            return False
+        record = self._record_of(value)
+        return record.cls in (Cursor, GeneratorType) and record.symbol is None
+
     def add_paused(self, value: Value) -> int:
         """Like `add`, but an iterator that no earlier step has made is left in parts."""
-        if isinstance(value, Ref) and value not in self.built:
-            record = self._record_of(value)
-            if record.cls is Cursor and record.symbol is None:
-                return self._paused(record, self.add_paused)
-        return self.add(value)
-
-    def _paused(self, record: Record, add: Callable[[Value], int]) -> int:
-        parts = self._call(pack_tuple, *map(add, record.items or ()))
-        return self._call(Paused, self._given(record.static), parts)
+        if value in self._paused:
+            return self._paused[value]
+        if not self.can_pause(value):
+            return self.add(value)
+        if isinstance(value, Ref):
+            variant, parts = self._record_of(value).static, self._record_of(value).items or ()
+        else:
+            assert isinstance(value, Composite)
+            variant, parts = "tuple", value.parts
+        paused = self._paused[value] = self._call(Paused, self._given(variant))
+        packed = self._call(pack_tuple, *map(self.add_paused, parts))
+        self._call(setattr, paused, self._given("parts"), packed)
+        return paused
 
     def _composite(self, value: Composite) -> int:
         if value.whole is not None:
@@ -152,8 +174,12 @@ class Recipe:
             return self._call(pack_tuple, *parts)
         if issubclass(value.cls, tuple):
             return self._call(tuple.__new__, self._given(value.cls), self._call(pack_tuple, *parts))
-        if value.cls in (slice, range, MethodType):
+        if value.cls in (slice, range, MethodType, super):
             return self._call(value.cls, *parts)
+        if value.cls is TracebackType:
+            return self._call(_traceback, *parts)
+        if value.cls in CONFIGURED_CALLABLES:
+            return self._call(_configured, self._given(value.cls), *parts)
         if value.cls is BuiltinMethodType:
             return self._call(getattr, parts[0], self._given(value.name))
         return self._call(getattr(dict, value.name), parts[0])
@@ -162,8 +188,20 @@ class Recipe:
         record = self._record_of(ref)
         if record.symbol is not None:
             return self._leaf(record.symbol)
+        if ref in self._paused:
+            raise Entangled
         if record.cls is Cursor:
-            self.built[ref] = self._call(revive, self._paused(record, self.add))
+            parts = self._call(pack_tuple, *map(self.add, record.items or ()))
+            self.built[ref] = self._call(make_iterator, self._given(record.static), parts)
+        elif record.cls is GeneratorType:
+            at = self._given(record.static)
+            empty = self.built[ref] = self._call(new_generator, at)
+            self._call(
+                fill_generator,
+                empty,
+                at,
+                self._call(pack_tuple, *map(self.add, record.items or ())),
+            )
         elif record.cls is list:
             self._list(ref, record.items or ())
         elif record.cls is FunctionType:
@@ -173,8 +211,13 @@ class Recipe:
         elif record.cls is CellType:
             self._fill(ref, self._call(CellType), setattr, record)
         else:
-            empty = self._call(object.__new__, self._given(record.cls))
+            empty = self._call(builtin_base(record.cls).__new__, self._given(record.cls))
             self._fill(ref, empty, object.__setattr__, record)
+            if issubclass(record.cls, StopIteration) and isinstance(
+                args := record.entries["args"], Composite
+            ):
+                for value in args.parts[:1]:
+                    self._call(setattr, empty, self._given("value"), self.add(value))
         return self.built[ref]
 
     def _fill(self, ref: Ref, empty: int, setter: Callable[..., Any], record: Record) -> None:

@@ -7,10 +7,10 @@ arguments it handles. It returns None, or is not called at all, when the call is
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from .state import Frame
 from .tracer import Tracer
@@ -43,7 +43,7 @@ class Rule:
 
 
 FUNCTIONS: dict[int, Rule] = {}  # by the identity of the real function
-METHODS: dict[Hashable, Rule] = {}  # by class and name
+METHODS: dict[tuple[Any, str], Rule] = {}  # by class and name
 
 
 def translates(*functions: object, lazy: bool = False) -> Callable[[_Function], _Function]:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sot_runtime._decode import Loop, Opcode
 
-from . import containers, iteration
+from . import containers, generators, iteration
 from .dispatch import run_instruction
+from .exception_objects import new_exception
+from .exceptions import throw
 from .exits import Then
+from .iteration import MAX_UNROLLED_TRIPS
 from .merging import Fit, Join, Mismatch
 from .state import State
 from .stops import Break, NeedsValue, Raises, Unroll, Unsupported
@@ -31,7 +35,7 @@ Position = tuple[int, ...]
 MAX_INSTRUCTIONS = 60_000
 MAX_VERSIONS = 8  # of one instruction, for paths whose values cannot merge
 MAX_LOOP_VERSIONS = 4  # of one loop, for values that change type from trip to trip
-MAX_UNROLLED_TRIPS = 32
+_MAX_GENERATOR_STEPS = 256  # taken one by one at one place, in all
 _MAX_WIDENINGS = 12
 
 
@@ -72,6 +76,7 @@ class Scheduler:
     def __init__(self, t: Tracer) -> None:
         self._t = t
         self._budget = MAX_INSTRUCTIONS
+        self._generator_steps: Counter[Position] = Counter()
         self._unrolled: set[Position] = set()
 
     def translate(self, state: State) -> None:
@@ -101,32 +106,44 @@ class Scheduler:
             self._give_up(path.state, "too-large", why)
             return
         t, frame, depth = self._t, path.state.frame, len(path.state.callers)
-        passes: list[tuple[State, Sequence[bool]]] = [(path.state, ())]
+        passes: list[tuple[State, Sequence[bool] | None]] = [(path.state, ())]
         for state, answers in passes:
-            t.begin(state, answers)
-            forks = t.forks
-            goes_on = self._run(path.started)
-            passes += forks
-            if not goes_on:
-                continue
-            now, position = t.state.frame, t.state.position
-            same_frame = len(t.state.callers) == depth
-            if same_frame and now.code.rank[now.pc] <= now.code.rank[frame.pc]:
+            if answers is not None:
+                t.begin(state, answers)
+                forks, goes_on = t.forks, self._run(path.started)
+                passes += forks
+                if not goes_on:
+                    continue
+                state = t.state
+            now, position = state.frame, state.position
+            same_frame = len(state.callers) == depth
+            if same_frame and now.code.rank[now.pc] < now.code.rank[frame.pc]:
                 position = (*position[:-1], now.code.loops[now.pc].last)
             meets = len(passes) > 1 or not same_frame or now.pc in now.code.joins
-            region.add(position, _Path(t.state, meets))
+            region.add(position, _Path(state, meets))
 
     def _run(self, started: bool) -> bool:
         t = self._t
         then, stop = Then.RAISE, None
         try:
-            return run_instruction(t)
+            try:
+                goes_on = run_instruction(t)
+            except Raises as error:
+                if error.cls is None:
+                    raise
+                t.rewind()
+                goes_on, t.thrown = True, new_exception(t, error.cls, error.operands)
+            if t.thrown is not None:
+                throw(t, t.thrown)
+            if goes_on:
+                generators.require_none_abandoned(t)
+            return goes_on
         except Raises:
             pass
         except NeedsValue:
             then = Then.CONTINUE if started else Then.FINISH
         except Break as error:
-            then, stop = Then.GIVE_UP, error
+            then, stop = Then.GIVE_UP, error.with_traceback(None)
         t.rewind()
         t.leave(then, stop)
         return False
@@ -140,13 +157,16 @@ class Scheduler:
             except Break:
                 return None
             except Mismatch as mismatch:
-                if not mismatch.lists:
+                if not mismatch.refs:
                     return None
-                if real < len(states):  # a list grows in a loop
+                if real < len(states) and mismatch.forget:  # a container grows in a loop
                     self._t.wish_unrolled()
-                for state, ref in zip(states, mismatch.lists, strict=True):
+                for state, ref in zip(states, mismatch.refs, strict=True):
                     self._t.begin(state)
-                    containers.to_run_time(self._t, ref)
+                    if mismatch.forget:
+                        containers.to_run_time(self._t, ref)
+                    else:
+                        self._t.box(ref)
 
     def _merged(self, paths: list[_Path]) -> list[_Path]:
         if len(paths) == 1 or not any(path.may_merge for path in paths):
@@ -180,14 +200,30 @@ class Scheduler:
 
     # Loops
 
+    def _trips(self, state: State) -> tuple[int | None, bool]:
+        """At most how many trips are left, if known, and whether to take them one by one."""
+        t, frame = self._t, state.frame
+        is_send = frame.instruction.opcode is Opcode.SEND
+        iterator = t.read(
+            frame.stack[-1 - (frame.instruction.arg or 1)] if is_send else frame.iterator
+        )
+        if iteration.suspension_of(t, iterator):
+            self._generator_steps[state.position] += 1
+            within_budget = self._generator_steps[state.position] <= _MAX_GENERATOR_STEPS
+            return None, within_budget and generators.is_short(t, iterator)
+        if not iteration.is_native_iterator(t, iterator):
+            return None, not isinstance(iterator, Opaque)
+        trips, structural = iteration.trips_left(t, iterator)
+        few = trips is not None and trips <= MAX_UNROLLED_TRIPS
+        return trips, structural or (few and frame.generator is not None)
+
     def _enter_loop(self, region: _Region, path: _Path) -> None:
         t, state = self._t, path.state
         position, trips, by_trip = state.position, None, False
-        if state.frame.instruction.opcode is Opcode.FOR_ITER:
+        if state.frame.instruction.opcode in (Opcode.FOR_ITER, Opcode.SEND):
             t.begin(state)
             try:
-                trips, by_trip = iteration.trips_left(t, state.frame.iterator)
-                by_trip = by_trip or not iteration.is_native_iterator(t, state.frame.iterator)
+                trips, by_trip = self._trips(state)
             except (Break, NeedsValue):
                 by_trip = True
         few = trips is not None and trips <= MAX_UNROLLED_TRIPS
@@ -221,8 +257,9 @@ class Scheduler:
         loop, prefix = entry.frame.code.loops[entry.frame.pc], entry.position[:-1]
         witnesses = [self._expected_change(entry, loop)]
         for widenings in range(_MAX_WIDENINGS, -1, -1):
-            header = self._join([entry, *witnesses], 1)
-            assert header is not None
+            joined = self._join([entry, *witnesses], 1)
+            assert joined is not None
+            header = joined
             body, shared_reads = _Region(prefix, loop), t.shared_reads
             start = header.state.copy()
             start.facts = dict(start.facts)
@@ -287,7 +324,7 @@ class Scheduler:
                     parts[moving] = changed(parts[moving])
                     t.update(iterator, items=tuple(parts))
 
-        live = state.frame.code.live[state.frame.pc]
+        live = -1 if t.unclosed(state) else state.frame.code.live[state.frame.pc]
         for slot in loop.assigned:
             state.set_local(slot, changed(state.frame.locals[slot]) if live >> slot & 1 else NULL)
         if state.frame.instruction.opcode is Opcode.FOR_ITER:

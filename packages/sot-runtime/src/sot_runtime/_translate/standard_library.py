@@ -1,8 +1,12 @@
 """What the translator assumes of Python's standard library."""
 
+import bisect
+import itertools
 import math
 import operator
 import sys
+import threading
+from collections import Counter, OrderedDict, deque
 from typing import Any
 
 _PURE_BUILTINS = (
@@ -15,11 +19,33 @@ PURE_IDS = frozenset(
         id,
         [
             *_PURE_BUILTINS,
+            *(bisect.bisect_left, bisect.bisect_right, frozenset, hash, set),
             *filter(callable, vars(math).values()),
             *(getattr(operator, name) for name in set(operator.__all__) - _OPERATOR_HELPERS),
         ],
     )
 )
+
+
+FACTORIES = (int, float, list, set, bool, str)  # for which a defaultdict runs no other code
+CONTAINERS = frozenset({set, frozenset, deque, OrderedDict, Counter})
+_TABLES: tuple[dict[Any, Any], ...] = ({}, OrderedDict())
+_VIEWS = [view for table in _TABLES for view in (table.keys(), table.values(), table.items())]
+_ITERABLES: list[Any] = [*_VIEWS, set(), deque(), [], (), range(0)]
+VIEWS: frozenset[type] = frozenset(map(type, _VIEWS))
+ITERATORS: frozenset[type] = frozenset(
+    {
+        *(type(iter(empty)) for empty in _ITERABLES),
+        itertools.combinations,
+        itertools.combinations_with_replacement,
+        itertools.permutations,
+        itertools.product,
+    }
+)
+# Compiled code works on these only through calls, and notes nothing of what they hold.
+OPAQUE_CLASSES = CONTAINERS | ITERATORS | VIEWS | {threading.local}
+
+_INLINED_MODULES = frozenset({"colorsys", "contextlib"})
 
 
 def is_worth_inlining(namespace: dict[str, Any]) -> bool:
@@ -28,4 +54,4 @@ def is_worth_inlining(namespace: dict[str, Any]) -> bool:
     if package == "numpy":
         return False
     installed = str(namespace.get("__file__", "")).startswith(sys.base_prefix)
-    return not (installed and package in sys.stdlib_module_names)
+    return not (installed and package in sys.stdlib_module_names - _INLINED_MODULES)

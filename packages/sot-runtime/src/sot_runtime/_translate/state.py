@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sot_runtime._decode import Code, Instruction
 from sot_sir import Snapshot, SourceFrame
 
-from .values import Record, Value
+from .values import NONE, Record, Ref, Value
 
 
 class Frame(NamedTuple):
@@ -18,6 +18,13 @@ class Frame(NamedTuple):
     locals: tuple[Value, ...]
     stack: tuple[Value, ...] = ()
     discards: bool = False  # a caller that does not push what its callee returns
+    repeats: bool = False  # a caller whose callee only prepares an operand for its instruction
+    generator: Ref | None = None  # the generator that this frame belongs to
+    handling: Value = NONE  # the exception whose `except` or `finally` block is running
+
+    @property
+    def is_hidden(self) -> bool:
+        return "__sot_hidden__" in self.globals
 
     @property
     def instruction(self) -> Instruction:
@@ -78,6 +85,10 @@ class State:
     def set_local(self, slot: int, value: Value) -> None:
         slots = self.frame.locals
         self.frame = self.frame._replace(locals=(*slots[:slot], value, *slots[slot + 1 :]))
+
+    def leave_frame(self) -> None:
+        self.frame, self.callers = self.callers[-1], self.callers[:-1]
+        self.call_stack = self.call_stack[:-1]
 
     def go_to(self, pc: int) -> None:
         self.frame = self.frame._replace(pc=pc)

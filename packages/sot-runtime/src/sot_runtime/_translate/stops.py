@@ -1,5 +1,7 @@
 """The ways in which the translation of one instruction can stop short."""
 
+from .values import Value
+
 
 class Break(Exception):
     """The operation must be made by CPython. Compiled code goes on after it."""
@@ -14,7 +16,11 @@ class Unsupported(Break):
 
 
 class Raises(Exception):
-    """The program raises here, which is left to CPython."""
+    """The program raises here. That is left to CPython, unless the class and arguments are given
+    and a handler is in sight."""
+
+    def __init__(self, cls: type[Exception] | None = None, *operands: Value) -> None:
+        self.cls, self.operands = cls, operands
 
 
 class NeedsValue(Exception):

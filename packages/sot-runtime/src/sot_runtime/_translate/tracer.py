@@ -20,6 +20,7 @@ from .kinds import Kind
 from .recipes import Recipe, either, pack_list, pack_tuple
 from .state import State
 from .stops import Break, NeedsValue, Unroll
+from .suspensions import Suspension
 from .values import (
     OBJECT,
     Composite,
@@ -30,6 +31,7 @@ from .values import (
     Traced,
     Unread,
     Value,
+    is_none,
     is_python,
     python_class,
 )
@@ -41,6 +43,11 @@ _HAS_IDENTITY = (ValueKind.ARRAY, ValueKind.OBJECT)
 _PACKERS: dict[Any, str] = {pack_tuple: "tuple", pack_list: "list"}
 
 
+def is_exceptional(state: State) -> bool:
+    """Whether the path is about to raise, or is in a handler."""
+    return any(f.pc in f.code.cold or not is_none(f.handling) for f in state.frames)
+
+
 class Tracer:
     def __init__(
         self, graph: Graph, inputs: Inputs, experience: Experience, policy: FloatPolicy
@@ -48,6 +55,8 @@ class Tracer:
         self.graph, self.inputs, self.experience, self.policy = graph, inputs, experience, policy
         self.shared_reads = 0  # of data that another thread or a signal handler could change
         self.unrollable: list[tuple[int, ...]] = []  # the enclosing loops of few, known trips
+        self.closes_generators = False  # whether one has ever stood in a `try`
+        self.recursive_calls = 0
         self.state: State
         self._before: State
 
@@ -56,7 +65,9 @@ class Tracer:
         self.state, self._before = state, state.copy()
         self._script, self._answers = answers, list[bool]()
         self._exact: Snapshot | None = None
-        self.forks: list[tuple[State, list[bool]]] = []
+        # Other paths out of the instruction: to be translated again with these answers, or done.
+        self.forks: list[tuple[State, list[bool] | None]] = []
+        self.thrown: Ref | None = None  # into the frame that the instruction enters
         self.expected: dict[Symbol, Kind] = {}  # results to be typed once the instruction is done
 
     def rewind(self) -> None:
@@ -72,11 +83,17 @@ class Tracer:
     ) -> Snapshot:
         reason = None
         if stop is not None:
-            at = self.graph.source_frame(state.frame)
+            at = self.graph.source_frame(
+                next(f for f in state.frames[::-1] if not f.is_hidden or f is state.frames[0])
+            )
             reason = Reason(stop.kind, stop.why, at.filename, at.line, at.function)
-        return take_snapshot(
-            state, lambda ref: self.record(ref, state), self.inputs.finalised, then, reason, call
-        )
+        if then in (Then.CONTINUE, Then.CALL, Then.GIVE_UP) and is_exceptional(state):
+            then, reason = (
+                Then.RAISE,
+                None,
+            )  # no compiled code is entered in the middle of a handler
+        held = self.inputs.finalised | self.unclosed(state)
+        return take_snapshot(state, lambda ref: self.record(ref, state), held, then, reason, call)
 
     def leave(self, then: Then, stop: Break | None = None, call: PendingCall | None = None) -> None:
         self.graph.end(self.state.block, Leave(self.snapshot(self.state, then, stop, call)))
@@ -93,7 +110,7 @@ class Tracer:
         return self.state.checkpoint
 
     def call_stack(self) -> tuple[SourceFrame, ...]:
-        return (*self._before.call_stack, self.graph.source_frame(self._before.frame))
+        return self.graph.call_stack(self._before.call_stack, self._before.frame)
 
     # Statements
 
@@ -130,11 +147,11 @@ class Tracer:
         self.graph.add(self.state.block, statement)
 
         result = (*outputs, *inputs, None)[0]
+        has_identity = any(type_.kind in _HAS_IDENTITY for type_ in results)
         if fused or effects & (Effect.WRITES | Effect.OPAQUE | Effect.ALLOCATES):
             self.state.checkpoint = None
-        elif inputs and not effects & _TOUCHES_MEMORY:
-            if not results or results[0].kind not in _HAS_IDENTITY:
-                facts[key] = result
+        elif inputs and not effects & _TOUCHES_MEMORY and not has_identity:
+            facts[key] = result
         return result  # type: ignore[return-value]
 
     def call(self, callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Symbol:
@@ -223,6 +240,16 @@ class Tracer:
         self._answers.append(answer)
         return answer
 
+    def fork(self, condition: Value) -> State:
+        """Branch after an effect, which `decide` would repeat. This path takes the false side. The
+        caller finishes the instruction for the true side, which is returned."""
+        state, other = self.state, self.state.copy()
+        blocks = self.graph.builder.new_block(), self.graph.builder.new_block()
+        self.graph.end(state.block, Branch(self.operand(condition), *blocks))
+        (other.block, state.block), other.facts = blocks, dict(state.facts)
+        self.forks.append((other, None))
+        return other
+
     def untag(self, value: Value) -> Value:
         """Split the path, so that a tagged scalar is of one class on each side."""
         if not isinstance(value, Traced) or value.tag is None:
@@ -302,6 +329,17 @@ class Tracer:
         if record.external:
             self.inputs.written.add(record.cls)
         self.state.heap = {**self.state.heap, ref.id: replace(record, **changes)}
+
+    def unclosed(self, state: State) -> set[Ref]:
+        """The generators that would run a handler if they were dropped."""
+        records = state.heap.items() if self.closes_generators else ()
+        return {
+            Ref(key)
+            for key, record in records
+            if isinstance(record.static, Suspension)
+            and record.static.must_close
+            and not record.symbol
+        }
 
     def holds(self, value: Value, cls: type) -> bool:
         """Whether `value`, which has been read, is a mutable object of exactly this class."""
