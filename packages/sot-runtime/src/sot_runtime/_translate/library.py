@@ -67,6 +67,8 @@ def is_fixture(value: object) -> bool:
         or issubclass(cls, type)
         or is_numpy_function(value)
         or is_index_trick(value)
+        or value is np.errstate.__enter__
+        or value is np.errstate.__exit__
     )
 
 
