@@ -2,8 +2,7 @@
 
 #include "interpreter.h"
 
-// Later versions of CPython watch the C stack themselves, and raise RecursionError.
-#if defined(__GLIBC__) && defined(SOT_CPYTHON_311)
+#if defined(__GLIBC__) && SOT_SUPPORTED
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -14,6 +13,8 @@ namespace {
 
 constexpr size_t segment_size = 16 << 20;
 constexpr size_t guard_size = 64 << 10;
+// What 3.12 and 3.13 charge for entering the interpreter from C. A plain call is free.
+constexpr int cost_of_entry = 2;
 
 // Calls below this address move to a new segment. It leaves callees a quarter of the stack.
 thread_local uintptr_t low_water = 0;
@@ -62,7 +63,11 @@ void start_call() {
   makecontext(&there, start_call, 0);
   uintptr_t outer_low_water = std::exchange(low_water, low_water_of(segment, segment_size));
   starting = &call;
+  auto bottom = reinterpret_cast<uintptr_t>(segment);
+  auto outer_limits = interpreter::exchange_limits(
+      {bottom + segment_size, bottom + 4 * guard_size, bottom + 2 * guard_size});
   swapcontext(&here, &there);
+  interpreter::exchange_limits(outer_limits);
   low_water = outer_low_water;
   munmap(segment, segment_size);
   return call.result;
@@ -74,9 +79,12 @@ PyObject *deep_vectorcall(PyObject *callee, PyObject *const *args, size_t nargsf
                           PyObject *kwnames) {
   if (low_water == 0)
     low_water = thread_low_water();
-  if (reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) < low_water)
-    return call_on_new_segment({callee, args, nargsf, kwnames, nullptr});
-  return PyObject_Vectorcall(callee, args, nargsf, kwnames);
+  bool is_low = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) < low_water;
+  interpreter::allow_c_recursion(cost_of_entry);
+  PyObject *result = is_low ? call_on_new_segment({callee, args, nargsf, kwnames, nullptr})
+                            : PyObject_Vectorcall(callee, args, nargsf, kwnames);
+  interpreter::allow_c_recursion(-cost_of_entry);
+  return result;
 }
 
 } // namespace sot

@@ -20,7 +20,7 @@ const StackShape *read_offset(PyCodeObject *code, PyObject *offset) {
   return stack_shape_at(code, PyNumber_AsSsize_t(offset, nullptr));
 }
 
-bool check_locals(PyCodeObject *code, const std::vector<Ref> &slots) {
+bool check_locals(PyCodeObject *code, const std::vector<Ref> &slots, bool bare_cells) {
   int n_locals = interpreter::count_local_slots(code);
   auto n_slots = static_cast<Py_ssize_t>(slots.size());
   if (n_slots < n_locals || n_slots > n_locals + code->co_stacksize)
@@ -28,7 +28,8 @@ bool check_locals(PyCodeObject *code, const std::vector<Ref> &slots) {
                      code->co_qualname, n_locals, code->co_stacksize, n_slots);
   for (int i = 0; i < n_locals; ++i) {
     bool is_cell = slots[i] && PyCell_Check(slots[i].get());
-    if (!is_cell && interpreter::slot_kind(code, i) != SlotKind::local)
+    SlotKind kind = interpreter::slot_kind(code, i);
+    if (!is_cell && (kind == SlotKind::free || (kind == SlotKind::cell && !bare_cells)))
       return malformed("the slot of %R in %U must hold a cell", interpreter::slot_name(code, i),
                        code->co_qualname);
   }
@@ -68,6 +69,17 @@ bool read_frame(PyObject *frame, Role role, FrameState &state) {
          (role == Role::shown || check_stack(state, role, field(4)));
 }
 
+// Compiled code leaves the truth test to the instruction that uses it, as 3.11 does.
+bool make_top_bool(Frame *frame, int offset) {
+  Ref value = interpreter::pop(frame);
+  interpreter::link(frame, offset);
+  int truth = PyObject_IsTrue(value.get());
+  value = Ref();
+  interpreter::unlink(frame);
+  interpreter::push(frame, Ref::steal(PyBool_FromLong(truth > 0)));
+  return truth >= 0;
+}
+
 } // namespace
 
 int FrameState::depth() const {
@@ -89,6 +101,17 @@ bool FrameState::empty_slot_list() {
   return PyList_SetSlice(slot_list.get(), 0, PY_SSIZE_T_MAX, nullptr) == 0;
 }
 
+void FrameState::write_back_locals(Frame *frame) {
+  PyObject *list = slot_list.get();
+  int n_locals = slots.size() - depth();
+  for (int i = 0; i < n_locals && i < PyList_GET_SIZE(list) && !interpreter::was_cleared(frame);
+       ++i) {
+    PyObject *value = interpreter::local(frame, i);
+    if (value && value != PyList_GET_ITEM(list, i))
+      PyList_SetItem(list, i, Py_NewRef(value));
+  }
+}
+
 bool read_slots(PyObject *code, PyObject *slot_list, PyObject *offset, FrameState &state) {
   if (!(state.here = read_offset(as_code(code), offset)))
     return false;
@@ -99,7 +122,7 @@ bool read_slots(PyObject *code, PyObject *slot_list, PyObject *offset, FrameStat
     PyObject *value = PyList_GET_ITEM(slot_list, i);
     state.slots.push_back(Ref::borrow(value == empty_slot ? nullptr : value));
   }
-  return check_locals(as_code(code), state.slots);
+  return check_locals(as_code(code), state.slots, state.here->bare_cells);
 }
 
 bool check_stack(FrameState &state, Role role, PyObject *next_offset) {
@@ -131,7 +154,7 @@ bool check_stack(FrameState &state, Role role, PyObject *next_offset) {
                      next->depth, next->offset, depth + pushed);
   if (pushed == 2 && !next->may_be_empty(depth + 1))
     return malformed("%U takes no NULL at offset %d", code->co_qualname, next->offset);
-  state.restart = next->restart;
+  state.next = next;
   return check_entries(code, stack, depth, *next);
 }
 
@@ -162,12 +185,15 @@ int optional_exception(PyObject *argument, void *destination) {
 }
 
 PyObject *carry_on(Frame *frame, const FrameState &state, PyObject *error) {
-  if (!error)
-    return interpreter::run_from(frame, state.restart);
+  if (!error) {
+    if (state.next->needs_bool && !make_top_bool(frame, state.here->offset))
+      return interpreter::throw_at(frame, state.here->throw_offset);
+    return interpreter::run_from(frame, state.next->restart);
+  }
   // Not PyErr_SetObject: the error was raised before, and has its context already.
   PyErr_Restore(Py_NewRef(Py_TYPE(error)), Py_NewRef(error), PyException_GetTraceback(error));
   strip_hidden_traceback();
-  return interpreter::throw_at(frame, state.here->offset);
+  return interpreter::throw_at(frame, state.here->throw_offset);
 }
 
 PyObject *call_blank(PyObject *code_object, PyObject *globals, interpreter::FrameBody body,

@@ -1,6 +1,8 @@
 // A frame as the runtime describes it, read and checked against the bytecode.
 #pragma once
 
+#include <Python.h>
+
 #include <vector>
 
 #include "interpreter.h"
@@ -20,13 +22,14 @@ struct FrameState {
   Ref code, globals, slot_list;
   std::vector<Ref> slots; // the locals, then the stack
   const StackShape *here = nullptr;
-  int restart = 0; // where it carries on if there is no exception
+  const StackShape *next = nullptr; // where it carries on if there is no exception
   Delivery delivery = Delivery::push;
 
   int depth() const;
   void move_locals_to(interpreter::Frame *frame);
   void move_stack_to(interpreter::Frame *frame);
   bool empty_slot_list();
+  void write_back_locals(interpreter::Frame *frame); // those that other code has changed
 };
 
 template <typename... Args> bool malformed(const char *format, Args... args) {

@@ -28,8 +28,18 @@ Frame *read_generator(PyObject *generator, PyObject *slots, PyObject *offset, Fr
   return frame;
 }
 
-bool is_in_prologue(const FrameState &state, PyObject *offset) {
-  return PyLong_AsLong(offset) < state.here->offset;
+// If the generator has yet to run its body, gives it the stack that the prologue leaves. That is
+// empty, except that from 3.15 a generator expression has its argument there, and an empty slot.
+bool pass_prologue(FrameState &state, PyObject *offset) {
+  PyCodeObject *code = as_code(state.code.get());
+  if (PyLong_AsLong(offset) > interpreter::body_offset(code))
+    return false;
+  state.slots.resize(interpreter::count_local_slots(code));
+  if (state.here->depth > 0) {
+    state.slots.push_back(Ref::borrow(state.slots.front().get()));
+    state.slots.emplace_back();
+  }
+  return true;
 }
 
 PyObject *suspend(PyObject *, PyObject *args, PyObject *kwargs) {
@@ -43,13 +53,13 @@ PyObject *suspend(PyObject *, PyObject *args, PyObject *kwargs) {
   Frame *frame = read_generator(generator, slots, offset, state);
   if (!frame)
     return nullptr;
-  bool started = !is_in_prologue(state, offset);
+  bool started = !pass_prologue(state, offset);
   if (!check_stack(state, started ? Role::suspended : Role::resumed) || !state.empty_slot_list())
     return nullptr;
   state.move_locals_to(frame);
   state.move_stack_to(frame);
   if (started)
-    interpreter::suspend_at(generator, state.here->offset);
+    interpreter::suspend_at(generator, state.here->offset, state.here->delegates);
   interpreter::set_handled(generator, handled);
   Py_RETURN_NONE;
 }
@@ -70,9 +80,7 @@ PyObject *run_generator(PyObject *, PyObject *args, PyObject *kwargs) {
   FrameState &state = start.state;
   if (!read_generator(generator, slots, offset, state))
     return nullptr;
-  if (is_in_prologue(state, offset)) // which only drops the first value sent in
-    state.slots.resize(interpreter::count_local_slots(as_code(state.code.get())) +
-                       std::min<size_t>(state.here->depth, state.depth()));
+  pass_prologue(state, offset);
   if (!check_stack(state, start.error ? Role::thrown_into : Role::resumed) ||
       !state.empty_slot_list())
     return nullptr;

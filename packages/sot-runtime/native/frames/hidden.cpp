@@ -13,8 +13,14 @@ bool init_hidden() { return (hidden_key = PyUnicode_InternFromString("__sot_hidd
 
 VisibleStack::VisibleStack() {
   interpreter::Frame *top = interpreter::top_frame(), *visible = top;
-  while (visible && is_hidden(interpreter::globals_of(visible)))
-    visible = interpreter::caller_of(visible);
+  for (interpreter::Frame *frame = top; frame; frame = interpreter::caller_of(frame)) {
+    PyObject *globals = interpreter::globals_of(frame);
+    if (!globals)
+      continue;
+    if (!is_hidden(globals))
+      break;
+    visible = interpreter::caller_of(frame);
+  }
   if (visible != top) {
     hidden_top_ = top;
     interpreter::set_top_frame(visible);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "binding.h"
 #include "cache.h"
 #include "deep_call.h"
 #include "hidden.h"
@@ -49,25 +50,22 @@ PyObject *dispatch(JitFunction *self, PyObject *const *slots) {
   return outcome.release();
 }
 
-// Leaves keywords, star parameters and every mistake to CPython.
+PyObject *call_plain(JitFunction *self, PyObject *const *args, size_t nargsf, PyObject *kwnames) {
+  VisibleStack visible;
+  return deep_vectorcall(self->function, args, nargsf, kwnames);
+}
+
+// Leaves every mistake to the plain function, which words it.
 PyObject *bind_and_dispatch(JitFunction *self, PyObject *const *args, size_t nargsf,
                             PyObject *kwnames) {
   Scratch<16> slots(self->n_slots);
-  struct Destination {
-    PyObject **slots;
-    Py_ssize_t count;
-  } destination{slots.data(), self->n_slots};
-  auto take_parameters = [](interpreter::Frame *frame, void *context) {
-    auto *to = static_cast<Destination *>(context);
-    for (int i = 0; i < to->count; ++i)
-      to->slots[i] = interpreter::exchange_local(frame, i, Ref()).release();
-    return Py_NewRef(Py_None);
-  };
-  if (!Ref::steal(interpreter::intercept(self->function, args, nargsf, kwnames, take_parameters,
-                                         &destination)))
-    return nullptr;
-  PyObject *result = dispatch(self, slots.data());
-  release_all(slots.data(), self->n_slots);
+  std::fill_n(slots.data(), self->n_slots, nullptr);
+  PyObject *result = nullptr;
+  if (bind(self->function, args, PyVectorcall_NARGS(nargsf), kwnames, slots.data()))
+    result = dispatch(self, slots.data());
+  else if (!PyErr_Occurred())
+    result = call_plain(self, args, nargsf, kwnames);
+  std::for_each_n(slots.data(), self->n_slots, Py_DecRef);
   return result;
 }
 
@@ -91,11 +89,6 @@ PyObject *bind_and_dispatch(JitFunction *self, PyObject *const *args, size_t nar
   for (Py_ssize_t i = 0; i < n_missing; ++i)
     slots.data()[n_given + i] = PyTuple_GET_ITEM(defaults.get(), n_defaults - n_missing + i);
   return dispatch(self, slots.data());
-}
-
-PyObject *call_plain(JitFunction *self, PyObject *const *args, size_t nargsf, PyObject *kwnames) {
-  VisibleStack visible;
-  return deep_vectorcall(self->function, args, nargsf, kwnames);
 }
 
 PyObject *jit_call(PyObject *callable, PyObject *const *args, size_t nargsf, PyObject *kwnames) {
@@ -179,10 +172,25 @@ PyObject *jit_reduce(PyObject *self, PyObject *) {
   return PyObject_GetAttrString(self, "__qualname__");
 }
 
+// From 3.14 `update_wrapper` does not copy annotations, which are evaluated on first use.
+PyObject *get_annotations(PyObject *object, void *) {
+  JitFunction *self = as_jit(object);
+  PyObject *own = self->dict ? PyDict_GetItemString(self->dict, "__annotations__") : nullptr;
+  return own ? Py_NewRef(own) : PyObject_GetAttrString(self->function, "__annotations__");
+}
+
+int set_annotations(PyObject *self, PyObject *value, void *) {
+  Ref dict = Ref::steal(PyObject_GenericGetDict(self, nullptr));
+  Ref table = value ? Ref::borrow(value) : Ref::steal(PyDict_New());
+  return dict && table ? PyDict_SetItemString(dict.get(), "__annotations__", table.get()) : -1;
+}
+
 PyMethodDef methods[] = {{"__reduce__", jit_reduce, METH_NOARGS, nullptr}, {}};
 
 PyGetSetDef properties[] = {
-    {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr}, {}};
+    {"__annotations__", get_annotations, set_annotations, nullptr, nullptr},
+    {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr},
+    {}};
 
 PyMemberDef members[] = {
     {"_function", T_OBJECT_EX, offsetof(JitFunction, function), READONLY, nullptr},

@@ -47,6 +47,7 @@ NB_MODULE(_frames, m) {
   nb::dict symbols;
   symbols["sot_call_at"] = address_of(sot_call_at);
   symbols["sot_call_method_at"] = address_of(sot_call_method_at);
+  symbols["sot_attention"] = address_of(sot_attention);
   symbols["sot_poll"] = address_of(sot_poll);
   m.attr("SYMBOLS") = symbols;
 }

@@ -46,7 +46,7 @@ template <typename Callee> PyObject *under(Frame *frame, int offset, Callee call
     return nullptr;
   interpreter::link(frame, offset);
   PyObject *result = callee();
-  interpreter::set_top_frame(interpreter::caller_of(frame));
+  interpreter::unlink(frame);
   Py_LeaveRecursiveCall();
   return result;
 }
@@ -59,24 +59,31 @@ PyObject *finish(FrameState *state, FrameState *innermost, PyObject *error) {
     Ref result = Ref::steal(
         under(frame, state->here->offset, [=] { return finish(state + 1, innermost, error); }));
     if (!result)
-      return interpreter::throw_at(frame, state->here->offset);
+      return interpreter::throw_at(frame, state->here->throw_offset);
     if (state->delivery != Delivery::drop)
       interpreter::push(frame, std::move(result));
     if (state->delivery == Delivery::push_with_null)
       interpreter::push(frame, Ref());
     result = Ref();
-    return interpreter::run_from(frame, state->restart);
+    return carry_on(frame, *state, nullptr);
   });
 }
 
 PyObject *call_inside(FrameState *state, FrameState *innermost, PyObject *callee, PyObject *args,
                       PyObject *kwargs) {
-  return with_frame(*state, [=](Frame *frame) {
-    return under(frame, state->here->offset, [=] {
-      return state == innermost ? PyObject_Call(callee, args, kwargs)
-                                : call_inside(state + 1, innermost, callee, args, kwargs);
-    });
-  });
+  Ref marker = interpreter::new_marker(as_code(state->code.get()), state->globals.get(),
+                                       state->here->offset);
+  if (!marker || Py_EnterRecursiveCall(""))
+    return nullptr;
+  Frame *frame = interpreter::frame_of_marker(marker.get());
+  state->move_locals_to(frame);
+  interpreter::link_marker(marker.get());
+  PyObject *result = state == innermost ? PyObject_Call(callee, args, kwargs)
+                                        : call_inside(state + 1, innermost, callee, args, kwargs);
+  interpreter::unlink_marker(marker.get());
+  Py_LeaveRecursiveCall();
+  state->write_back_locals(frame);
+  return result;
 }
 
 PyObject *resume(PyObject *, PyObject *args, PyObject *kwargs) {

@@ -114,8 +114,10 @@ PyObject *sot_call_method_at(PyObject *site, PyObject *name, PyObject *const *ar
       site, [=] { return PyObject_VectorcallMethod(name, args, n_positional, kwnames); });
 }
 
+const uint8_t *sot_attention() { return sot::interpreter::attention_flag(); }
+
 int64_t sot_poll(PyObject *site) {
-  if (*static_cast<const volatile int32_t *>(sot::interpreter::attention_flag()) == 0)
+  if (*static_cast<const volatile uint8_t *>(sot_attention()) == 0)
     return 0;
   auto attend = [] { return sot::interpreter::attend() ? Py_NewRef(Py_None) : nullptr; };
   return sot::Ref::steal(sot::under_site(site, attend)) ? 1 : -1;

@@ -43,23 +43,40 @@ uint64_t entries_below(int depth) {
   return depth >= 64 ? ~uint64_t{0} : (uint64_t{1} << std::max(depth, 0)) - 1;
 }
 
+uint64_t bit_of(int entry) { return entries_below(entry + 1) ^ entries_below(entry); }
+
 StackMap analyse(PyCodeObject *code, const std::vector<Instruction> &instructions) {
   int n_units = static_cast<int>(instructions.size());
   std::vector<Handler> handlers = find_handlers(code, n_units);
   StackMap map(n_units);
   std::vector<int> pending;
-  auto reach = [&](int unit, int depth, uint64_t nullable, int restart = -1) {
-    while (unit < n_units && !instructions[unit].exists)
+  bool bare_cells = std::any_of(instructions.begin(), instructions.end(), [=](auto &instruction) {
+    int slot = instruction.borrowed_slot;
+    return slot >= 0 && interpreter::slot_kind(code, slot) != interpreter::SlotKind::local;
+  });
+  auto after = [&](int unit) {
+    do
       ++unit;
+    while (unit < n_units && !instructions[unit].exists);
+    return unit;
+  };
+  auto reach = [&](int unit, int depth, uint64_t nullable, int restart = -1) {
     if (unit >= n_units || map[unit].depth >= 0 || depth < 0)
       return;
     int offset = unit * code_unit;
+    int lag = interpreter::handler_lag();
+    bool same_handler = unit >= lag && handlers[unit - lag].unit == handlers[unit].unit;
+    const Instruction &instruction = instructions[unit];
     map[unit] = {offset,
                  restart < 0 ? offset : restart,
                  depth,
                  handlers[unit].depth,
                  nullable & entries_below(depth),
-                 instructions[unit].yields};
+                 same_handler ? offset : offset + lag * code_unit,
+                 instruction.yields,
+                 instruction.delegates,
+                 instruction.needs_bool,
+                 bare_cells};
     pending.push_back(unit);
   };
 
@@ -72,8 +89,8 @@ StackMap analyse(PyCodeObject *code, const std::vector<Instruction> &instruction
     if (const Handler &handler = handlers[unit]; handler.unit >= 0)
       reach(handler.unit, handler.depth + handler.pushed,
             before.nullable & entries_below(handler.depth));
-    if (instruction.target >= 0)
-      reach(instruction.target / code_unit, before.depth + instruction.jump_effect,
+    if (instruction.jump)
+      reach(after(unit) + *instruction.jump, before.depth + instruction.jump_effect,
             before.nullable);
     if (!instruction.falls_through)
       continue;
@@ -82,8 +99,11 @@ StackMap analyse(PyCodeObject *code, const std::vector<Instruction> &instruction
     if (instruction.is_call)
       nullable &= entries_below(depth - 1);
     if (int entry = depth - instruction.null_from_top; entry < depth)
-      nullable |= entries_below(entry + 1) ^ entries_below(entry);
-    reach(unit + 1, depth, nullable, instruction.is_prefix ? before.restart : -1);
+      nullable |= bit_of(entry);
+    if (int top = depth - 1, other = depth - instruction.swaps;
+        instruction.swaps && before.may_be_empty(top) != before.may_be_empty(other))
+      nullable ^= bit_of(top) | bit_of(other);
+    reach(after(unit), depth, nullable, instruction.is_prefix ? before.restart : -1);
   }
   return map;
 }

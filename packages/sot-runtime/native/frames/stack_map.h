@@ -2,6 +2,8 @@
 // rebuilt frame is checked against this first.
 #pragma once
 
+#include <Python.h>
+
 #include <cstdint>
 #include <vector>
 
@@ -15,7 +17,9 @@ struct StackShape {
   int depth = -1;        // -1 if no instruction starts here, or none that can be reached
   int handler_depth = 0; // what the enclosing exception handler keeps
   uint64_t nullable = 0; // the entries that may be empty; those past the 64th are not tracked
-  bool yields = false;
+  int throw_offset = 0;  // where to stand so that a throw finds this instruction's handler
+  bool yields = false, delegates = false, needs_bool = false; // as in the Instruction
+  bool bare_cells = false; // a comprehension may be keeping a plain value in a cell's slot
 
   bool may_be_empty(int entry) const { return entry >= 64 || (nullable >> entry & 1); }
 };

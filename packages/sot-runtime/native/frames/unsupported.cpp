@@ -27,9 +27,11 @@ void *attachment(PyCodeObject *) { return nullptr; }
 bool is_tracing() { return false; }
 Frame *top_frame() { return nullptr; }
 void set_top_frame(Frame *) {}
+void allow_c_recursion(int) {}
+StackLimits exchange_limits(StackLimits) { return {}; }
 
-const void *attention_flag() {
-  static const int32_t never = 0;
+const uint8_t *attention_flag() {
+  static const uint8_t never = 0;
   return &never;
 }
 
@@ -43,7 +45,7 @@ PyObject *globals_of(Frame *) { unreachable(); }
 Ref exchange_local(Frame *, int, Ref) { unreachable(); }
 void clear_stack(Frame *) { unreachable(); }
 Frame *unstarted_frame(PyObject *) { unreachable(); }
-void suspend_at(PyObject *, int) { unreachable(); }
+void suspend_at(PyObject *, int, bool) { unreachable(); }
 void set_handled(PyObject *, PyObject *) { unreachable(); }
 PyObject *intercept_send(PyObject *, FrameBody, void *) { unreachable(); }
 void push(Frame *, Ref) { unreachable(); }
@@ -51,6 +53,12 @@ void link(Frame *, int) { unreachable(); }
 PyObject *run_from(Frame *, int) { unreachable(); }
 PyObject *throw_at(Frame *, int) { unreachable(); }
 Ref new_marker(PyCodeObject *, PyObject *, int) { unreachable(); }
+int handler_lag() { unreachable(); }
+bool was_cleared(Frame *) { unreachable(); }
+PyObject *local(Frame *, int) { unreachable(); }
+Ref pop(Frame *) { unreachable(); }
+void unlink(Frame *) { unreachable(); }
+Frame *frame_of_marker(PyObject *) { unreachable(); }
 void link_marker(PyObject *) { unreachable(); }
 bool unlink_marker(PyObject *) { unreachable(); }
 bool attend() { unreachable(); }

@@ -9,10 +9,10 @@ import traceback
 
 import pytest
 
-from sot_runtime._native import _frames
 from sot_runtime._native._frames import NULL, resume
 
-pytestmark = pytest.mark.skipif(not _frames.SUPPORTED, reason="no adapter for this Python")
+# test_resume_sweep.py does the same on every version, with snapshots from the translator.
+pytestmark = pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="reads the frames of 3.11")
 
 HARNESS = {"outcome", "trace", "throw", "<lambda>", "<genexpr>"}
 

@@ -23,6 +23,7 @@ declare ptr @PyLong_FromLongLong(i64)
 declare ptr @sot_array_unbox(ptr, i64, i64, i64)
 declare ptr @sot_pack(i64, ptr, i64)
 declare i64 @sot_poll(ptr)
+declare ptr @sot_attention()
 """
 DTYPES = [np.dtype(code) for code in "?bBhHiIlLqQfd"]
 FLOAT64 = np.dtype(float).num
@@ -277,19 +278,20 @@ def polled():
 def spinner(prologue=""):
     """Spins until the interpreter wants attention, polls, and gives [status, flag, next status]."""
     offset = next(i.offset for i in dis.get_instructions(polled) if i.opname == "CALL")
-    flag = f"load volatile i32, ptr inttoptr (i64 {_frames.POLL_ADDRESS} to ptr)"
+    flag = "load volatile i8, ptr %attention"
     return build(
         f"""{prologue}
+          %attention = call ptr @sot_attention()
           br label %spin
         spin:
           %wanted = {flag}
-          %quiet = icmp eq i32 %wanted, 0
+          %quiet = icmp eq i8 %wanted, 0
           br i1 %quiet, label %spin, label %poll
         poll:
           %site = load ptr, ptr %constants
           %status = call i64 @sot_poll(ptr %site)
           %after = {flag}
-          %flag = zext i32 %after to i64
+          %flag = zext i8 %after to i64
           %again = call i64 @sot_poll(ptr %site)
           {set_words("%status", "%flag", "%again")}
           ret i64 0""",

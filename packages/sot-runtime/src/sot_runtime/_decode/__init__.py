@@ -1,16 +1,32 @@
 """Bytecode to a version-neutral instruction set. No other Python code knows the version."""
 
 import inspect
+import sys
+import types
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType
 
-from . import flow
-from .cpython311 import decode_instructions, decode_slots
+from . import cpython311, cpython312, cpython313, cpython314, cpython315, flow
 from .flow import Loop
 from .instructions import Instruction, Opcode, Slots
+from .reader import Dialect, decode_instructions, decode_slots
 
-__all__ = ["Code", "Instruction", "Loop", "Opcode", "Slots", "decode", "suspends"]
+__all__ = [
+    "Code",
+    "Instruction",
+    "Loop",
+    "Opcode",
+    "Slots",
+    "decode",
+    "is_lazy_import",
+    "suspends",
+    "takes_iterable",
+]
+
+_DIALECTS = {11: cpython311, 12: cpython312, 13: cpython313, 14: cpython314, 15: cpython315}
+# On any other version `_frames.SUPPORTED` is false, and nothing is decoded.
+_DIALECT: Dialect = _DIALECTS.get(sys.version_info.minor, cpython315).DIALECT
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _READ_ALL_LOCALS = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint", "_getframe"})
@@ -36,6 +52,16 @@ def suspends(code: CodeType) -> bool:
     return bool(code.co_flags & _SUSPENDS)
 
 
+def takes_iterable(code: CodeType) -> bool:
+    """Whether the caller must apply iter() to the argument, as the skipped prologue would."""
+    return _DIALECT.takes_iterable(code)
+
+
+def is_lazy_import(value: object) -> bool:
+    """Whether this stands in a namespace for a `lazy import`, until its first use."""
+    return type(value) is getattr(types, "LazyImportType", None)
+
+
 def decode(code: CodeType) -> Code:
     # Equal code objects can come from different files, so the identity is part of the key.
     return _decode(code, id(code))
@@ -43,7 +69,7 @@ def decode(code: CodeType) -> Code:
 
 @lru_cache(maxsize=4096)
 def _decode(code: CodeType, _identity: int) -> Code:
-    instructions, slots = decode_instructions(code), decode_slots(code)
+    instructions, slots = decode_instructions(code, _DIALECT), decode_slots(code)
     successors = flow.successors_of(instructions)
     rank, loops, joins = flow.order_and_loops(instructions, successors)
     cold = flow.bound_to_raise(instructions, successors)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from .instructions import Instruction, Opcode
 
@@ -23,7 +24,7 @@ def successors_of(instructions: Sequence[Instruction]) -> Successors:
     """Where each instruction can go when nothing is raised."""
     result: list[tuple[int, ...]] = []
     for index, instruction in enumerate(instructions):
-        ends = instruction.opcode in (Opcode.RETURN, Opcode.JUMP, *_RAISES)
+        ends = instruction.steps[-1][0] in (Opcode.RETURN, Opcode.JUMP, *_RAISES)
         following = () if ends or index + 1 == len(instructions) else (index + 1,)
         result.append(following + (() if instruction.target is None else (instruction.target,)))
     return result
@@ -56,6 +57,11 @@ def _loop_bodies(place: dict[int, int], predecessors: dict[int, list[int]]) -> d
     return bodies
 
 
+def _assigned(instruction: Instruction) -> list[int]:
+    stores = (Opcode.STORE_LOCAL, Opcode.DELETE_LOCAL)
+    return [slot for opcode, slot in instruction.steps if opcode in stores]
+
+
 def order_and_loops(
     instructions: Sequence[Instruction], successors: Successors
 ) -> tuple[dict[int, int], dict[int, Loop], frozenset[int]]:
@@ -80,17 +86,36 @@ def order_and_loops(
     keys = {index: (*enclosing(index), place[index]) for index in place}
     ends = {header: (*enclosing(header), len(place)) for header in bodies}
     rank_of = {key: rank for rank, key in enumerate(sorted([*keys.values(), *ends.values()]))}
-    stores = (Opcode.STORE_LOCAL, Opcode.DELETE_LOCAL)
     loops = {
         header: Loop(
             rank_of[keys[header]],
             rank_of[ends[header]],
-            frozenset(instructions[i].arg for i in body if instructions[i].opcode in stores),
+            frozenset(slot for index in body for slot in _assigned(instructions[index])),
         )
         for header, body in bodies.items()
     }
     joins = frozenset(index for index, sources in predecessors.items() if len(sources) > 1)
     return {index: rank_of[key] for index, key in keys.items()}, loops, joins
+
+
+def _live_before(steps: Sequence[tuple[Opcode, Any]], mask: int) -> int:
+    for opcode, slot in reversed(steps):
+        if opcode is Opcode.STORE_LOCAL:
+            mask &= ~(1 << slot)
+        elif opcode in (Opcode.LOAD_LOCAL, Opcode.DELETE_LOCAL):
+            mask |= 1 << slot
+    return mask
+
+
+def _live_once_restored(instructions: Sequence[Instruction], save: int, live: list[int]) -> int:
+    """The liveness just after the store that gives a slot back, when its comprehension ends."""
+    restore = Opcode.STORE_LOCAL, instructions[save].arg[0]
+    loop = next((each for each in instructions[save:] if each.opcode is Opcode.FOR_ITER), None)
+    if loop is not None and loop.target is not None:
+        for index in range(loop.target, len(instructions) - 1):
+            if restore in (steps := instructions[index].steps):
+                return _live_before(steps[steps.index(restore) + 1 :], live[index + 1])
+    return -1
 
 
 def live_slots(instructions: Sequence[Instruction], successors: Successors) -> list[int]:
@@ -104,10 +129,10 @@ def live_slots(instructions: Sequence[Instruction], successors: Successors) -> l
             mask = 0
             for following in successors[index]:
                 mask |= live[following]
-            if instruction.opcode is Opcode.STORE_LOCAL:
-                mask &= ~(1 << instruction.arg)
-            elif instruction.opcode in (Opcode.LOAD_LOCAL, Opcode.DELETE_LOCAL):
-                mask |= 1 << instruction.arg
+            mask = _live_before(instruction.steps, mask)
+            if instruction.opcode is Opcode.SAVE_LOCAL:
+                bit = 1 << instruction.arg[0]
+                mask = mask & ~bit | _live_once_restored(instructions, index, live) & bit
             if instruction.handler is not None:
                 mask |= live[instruction.handler.target]
             if mask != live[index]:

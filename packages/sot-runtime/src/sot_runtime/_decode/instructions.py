@@ -9,6 +9,7 @@ class Opcode(Enum):
     """What an instruction does. A comment gives its argument, where it has one."""
 
     NOP = auto()
+    SEQUENCE = auto()  # (opcode, argument) steps, of which only the last can call or jump
     POP = auto()
     COPY = auto()  # depth
     SWAP = auto()  # depth
@@ -17,10 +18,16 @@ class Opcode(Enum):
     LOAD_LOCAL = auto()  # slot
     STORE_LOCAL = auto()  # slot
     DELETE_LOCAL = auto()  # slot
+    SAVE_LOCAL = auto()  # (slot, whether it gets a new cell); pushes it for a comprehension
     LOAD_CELL = auto()  # slot
     STORE_CELL = auto()  # slot
+    DELETE_CELL = auto()  # slot
     LOAD_GLOBAL = auto()  # (name, whether a NULL goes first)
     STORE_GLOBAL = auto()  # name
+    DELETE_GLOBAL = auto()  # name
+    IMPORT = auto()  # name
+    IMPORT_FROM = auto()  # name
+    LOAD_SUPER_ATTRIBUTE = auto()  # (name, whether a NULL goes first)
     LOAD_ATTRIBUTE = auto()  # (name, whether a NULL goes first)
     STORE_ATTRIBUTE = auto()  # name
     DELETE_ATTRIBUTE = auto()  # name
@@ -28,6 +35,7 @@ class Opcode(Enum):
     DELETE_ITEM = auto()
     OPERATE = auto()  # (function, operand count)
     CONTAINS = auto()  # whether it is negated
+    BUILD_SLICE = auto()  # from a start and a stop
     BUILD_TUPLE = auto()  # length
     BUILD_LIST = auto()  # length
     BUILD_SET = auto()  # length
@@ -41,14 +49,14 @@ class Opcode(Enum):
     MAKE_FUNCTION = auto()  # the attributes on the stack, deepest first
     CALL = auto()  # (argument count, keyword names)
     CALL_STARRED = auto()  # whether there is a dict of keywords
-    ENTER_CONTEXT = auto()
+    ENTER_CONTEXT = auto()  # how many slots the exit function takes
     JUMP = auto()
     JUMP_IF = auto()  # (truth that jumps, whether a jump keeps the operand)
     JUMP_IF_NONE = auto()  # whether None jumps
     FOR_ITER = auto()  # how many slots the iterator takes; the jump drops them all
     RETURN = auto()
     YIELD = auto()  # whether it is the generator's start, which yields nothing
-    SEND = auto()  # whether the jump leaves the receiver on the stack, under its result
+    SEND = auto()  # how many slots the receiver takes; the jump leaves only its result
     RAISE = auto()  # operand count
     RERAISE = auto()
     BEGIN_HANDLING = auto()
@@ -80,6 +88,11 @@ class Instruction:
     target: int | None = None  # index of the instruction that a jump goes to
     handler: Handler | None = None
     null_after: bool = False  # a NULL is pushed after its result
+
+    @property
+    def steps(self) -> tuple[tuple[Opcode, Any], ...]:
+        steps: tuple[tuple[Opcode, Any], ...] = self.arg
+        return steps if self.opcode is Opcode.SEQUENCE else ((self.opcode, self.arg),)
 
 
 @dataclass(frozen=True, slots=True)

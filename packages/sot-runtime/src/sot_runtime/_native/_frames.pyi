@@ -43,7 +43,7 @@ def call_under(
     /,
     handled: BaseException | None = None,
 ) -> Any:
-    """Make one call with `frames` as its callers. Their slots and tracebacks are left alone."""
+    """Make one call with `frames` as its callers. Locals that it rebinds are written back."""
 
 def new_generator(code: CodeType, globals: dict[str, Any], /) -> Generator[Any, Any, Any]:
     """A real generator, for `suspend` or `run_generator` to fill. It is safe to drop unfilled."""

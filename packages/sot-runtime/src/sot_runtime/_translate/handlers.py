@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import builtins
 import operator
-from collections.abc import Sequence
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import BuiltinMethodType, FunctionType, MethodType
+from typing import Any
 
-from sot_runtime._decode import Instruction, Opcode
+from sot_runtime._decode import Instruction, Opcode, takes_iterable
 
-from . import containers, iteration, numbers
+# The other families of handlers are imported for the table that they fill.
+from . import containers, import_handlers, iteration, numbers, variable_handlers  # noqa: F401
 from .calls import call, class_attribute
 from .dispatch import Step, break_graph, handles, invoke
-from .exits import PendingCall, Then
+from .exits import PendingCall
 from .stops import Break, Raises, Unsupported
 from .tracer import Tracer
 from .values import (
@@ -20,135 +21,17 @@ from .values import (
     NULL,
     Composite,
     Const,
-    Maybe,
     Record,
     Ref,
-    Traced,
     Unread,
     Value,
-    constant,
     is_array,
     tuple_of,
 )
 
-# The stack and local variables
+__sot_hidden__ = True  # some of the functions here run as part of the program
 
-
-@handles(Opcode.NOP)
-def _nop(t: Tracer, instruction: Instruction) -> None:
-    pass
-
-
-@handles(Opcode.POP)
-def _pop(t: Tracer, instruction: Instruction) -> None:
-    t.state.pop(1)
-
-
-@handles(Opcode.COPY)
-def _copy(t: Tracer, instruction: Instruction) -> None:
-    t.state.push(t.state.frame.stack[-instruction.arg])
-
-
-@handles(Opcode.SWAP)
-def _swap(t: Tracer, instruction: Instruction) -> None:
-    deepest, *between, top = t.state.pop(instruction.arg)
-    t.state.push(top, *between, deepest)
-
-
-@handles(Opcode.PUSH_NULL)
-def _push_null(t: Tracer, instruction: Instruction) -> None:
-    t.state.push(NULL)
-
-
-@handles(Opcode.LOAD_CONST)
-def _load_const(t: Tracer, instruction: Instruction) -> None:
-    t.state.push(constant(instruction.arg))
-
-
-def _bound_local(t: Tracer, slot: int) -> Value:
-    value = t.state.frame.locals[slot]
-    if value is NULL:
-        raise Raises
-    if isinstance(value, Maybe):
-        t.check(Traced(value.bound))
-        t.state.set_local(slot, value.value)
-        return value.value
-    return value
-
-
-def _overwrite(t: Tracer, slot: int, value: Value) -> Step | None:
-    old = t.state.frame.locals[slot]
-    t.state.set_local(slot, value)
-    if not (isinstance(old, Unread) and old.symbol in t.inputs.finalised):
-        return None
-    # The run holds its inputs until it ends, and the finaliser may change what has been read.
-    t.state.go_to(t.state.frame.pc + 1)
-    t.leave(Then.CONTINUE)
-    return Step.ENDED
-
-
-@handles(Opcode.LOAD_LOCAL)
-def _load_local(t: Tracer, instruction: Instruction) -> None:
-    t.state.push(_bound_local(t, instruction.arg))
-
-
-@handles(Opcode.STORE_LOCAL)
-def _store_local(t: Tracer, instruction: Instruction) -> Step | None:
-    return _overwrite(t, instruction.arg, *t.state.pop(1))
-
-
-@handles(Opcode.DELETE_LOCAL)
-def _delete_local(t: Tracer, instruction: Instruction) -> Step | None:
-    _bound_local(t, instruction.arg)
-    return _overwrite(t, instruction.arg, NULL)
-
-
-# Cells, globals and attributes
-
-
-def _cell(t: Tracer, slot: int) -> Ref:
-    cell = t.read(t.state.frame.locals[slot])
-    assert isinstance(cell, Ref)
-    return cell
-
-
-@handles(Opcode.LOAD_CELL)
-def _load_cell(t: Tracer, instruction: Instruction) -> None:
-    value = containers.get_entry(t, _cell(t, instruction.arg), "cell_contents")
-    if value is NULL:
-        raise Raises
-    t.state.push(value)
-
-
-@handles(Opcode.STORE_CELL)
-def _store_cell(t: Tracer, instruction: Instruction) -> None:
-    containers.set_entry(t, _cell(t, instruction.arg), "cell_contents", *t.state.pop(1))
-
-
-def _namespace(t: Tracer, table: object) -> Ref:
-    if type(table) is not dict:
-        raise Unsupported("namespace", "the globals or the builtins are not a plain dict")
-    return containers.external(t, t.inputs.fixed(table))
-
-
-@handles(Opcode.LOAD_GLOBAL)
-def _load_global(t: Tracer, instruction: Instruction) -> None:
-    name, after_null = instruction.arg
-    table = t.state.frame.globals
-    value = containers.get_entry(t, _namespace(t, table), name)
-    if value is NULL:
-        fallback = table.get("__builtins__", builtins)
-        fallback = vars(fallback) if isinstance(fallback, ModuleType) else fallback
-        value = containers.get_entry(t, _namespace(t, fallback), name)
-    if value is NULL:
-        raise Raises
-    t.state.push(*[NULL] * after_null, value)
-
-
-@handles(Opcode.STORE_GLOBAL)
-def _store_global(t: Tracer, instruction: Instruction) -> None:
-    table = _namespace(t, t.state.frame.globals)
-    containers.set_entry(t, table, instruction.arg, *t.state.pop(1))
+# Attributes
 
 
 @handles(Opcode.LOAD_ATTRIBUTE)
@@ -157,6 +40,27 @@ def _load_attribute(t: Tracer, instruction: Instruction) -> Step:
     (owner,) = t.state.pop(1)
     t.state.push(*[NULL] * after_null)
     return invoke(t, Const(getattr), [owner, Const(name)])
+
+
+def _through_super(cls: type, instance: object, name: str) -> object:
+    return getattr(super(cls, instance), name)
+
+
+@handles(Opcode.LOAD_SUPER_ATTRIBUTE)
+def _load_super_attribute(t: Tracer, instruction: Instruction) -> Step:
+    name, after_null = instruction.arg
+    function, cls, instance = t.state.pop(3)
+    function = t.read(function)
+    if not isinstance(function, Const) or function.value is not super:
+        raise Unsupported("unsupported-code", "the name `super` has been rebound")
+    t.state.push(*[NULL] * after_null)
+    try:
+        proxy = call(t, function, [cls, instance], {})
+    except Break as stop:
+        pending = PendingCall(Const(_through_super), (cls, instance, Const(name)))
+        return break_graph(t, stop, pending, False)
+    assert isinstance(proxy, Value)
+    return invoke(t, Const(getattr), [proxy, Const(name)])
 
 
 @handles(Opcode.STORE_ATTRIBUTE)
@@ -209,6 +113,11 @@ def _contains(t: Tracer, instruction: Instruction) -> Step:
 
 
 # Building and unpacking
+
+
+@handles(Opcode.BUILD_SLICE)
+def _build_slice(t: Tracer, instruction: Instruction) -> None:
+    t.state.push(Composite(slice, (*t.state.pop(2), NONE)))
 
 
 @handles(Opcode.BUILD_TUPLE)
@@ -276,7 +185,7 @@ def _add_to(t: Tracer, instruction: Instruction) -> Step:
 
 def _is_iterable(t: Tracer, value: Value) -> bool:
     cls = t.class_of(value)
-    return iteration.is_native_iterator(t, value) or class_attribute(t, cls, "__iter__") is not NULL
+    return iteration.is_iterable(t, value) or class_attribute(t, cls, "__iter__") is not NULL
 
 
 def _keywords(t: Tracer, table: Value) -> dict[str, Value]:
@@ -357,10 +266,23 @@ def _make_function(t: Tracer, instruction: Instruction) -> None:
     )
 
 
+def _expects_iterator(t: Tracer, callee: Value) -> bool:
+    callee = t.read(callee)
+    if not isinstance(callee, Ref) or not t.holds(callee, FunctionType):
+        return False
+    return takes_iterable(t.record(callee).static[0])
+
+
+def _call_with_iterator(function: Callable[[Iterator[Any]], Any], iterable: Iterable[Any]) -> Any:
+    return function(iter(iterable))
+
+
 @handles(Opcode.CALL)
 def _call(t: Tracer, instruction: Instruction) -> Step:
     count, keywords = instruction.arg
     operands = [value for value in t.state.pop(count + 2) if value is not NULL]
+    if count == 0 and len(operands) == 2 and _expects_iterator(t, operands[0]):
+        return invoke(t, t.inputs.fixed(_call_with_iterator), operands)
     split = len(operands) - len(keywords)
     return invoke(
         t, operands[0], operands[1:split], dict(zip(keywords, operands[split:], strict=True))
@@ -370,7 +292,7 @@ def _call(t: Tracer, instruction: Instruction) -> Step:
 @handles(Opcode.CALL_STARRED)
 def _call_starred(t: Tracer, instruction: Instruction) -> Step:
     kwargs = _keywords(t, *t.state.pop(1)) if instruction.arg else {}
-    _, callee, args = t.state.pop(3)
+    callee, args = (value for value in t.state.pop(3) if value is not NULL)
     return invoke(t, callee, _all_items(t, args), kwargs)
 
 
@@ -384,7 +306,7 @@ def _enter_context(t: Tracer, instruction: Instruction) -> Step:
         assert isinstance(hook, Unread)
         if t.inputs.require_class(hook.symbol) not in (FunctionType, type(list.append)):
             raise Unsupported("context-manager", "this context manager's methods are unusual")
-    t.state.push(Composite(MethodType, (hooks[1], manager)))
+    t.state.push(Composite(MethodType, (hooks[1], manager)), *[NULL] * (instruction.arg - 1))
     return invoke(t, hooks[0], [manager])
 
 

@@ -1,0 +1,22 @@
+// From 3.14, a frame's slots are tagged references, and the top of its stack is a pointer.
+#pragma once
+
+#include "base.h"
+
+#include <internal/pycore_interpframe.h>
+
+namespace sot::interpreter::version {
+
+inline PyObject *borrow(_PyStackRef slot) {
+  return PyStackRef_IsNull(slot) ? nullptr : PyStackRef_AsPyObjectBorrow(slot);
+}
+inline PyObject *from_slot(_PyStackRef slot) {
+  return PyStackRef_IsNull(slot) ? nullptr : PyStackRef_AsPyObjectSteal(slot);
+}
+inline _PyStackRef to_slot(PyObject *object) {
+  return object ? PyStackRef_FromPyObjectSteal(object) : PyStackRef_NULL;
+}
+inline int slots_in_use(Frame *frame) { return frame->stackpointer - frame->localsplus; }
+inline void use_slots(Frame *frame, int count) { frame->stackpointer = frame->localsplus + count; }
+
+} // namespace sot::interpreter::version
