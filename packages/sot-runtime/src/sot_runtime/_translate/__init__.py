@@ -26,9 +26,9 @@ from . import (  # noqa: F401
     patterns,
     python_builtins,
     python_methods,
+    type_queries,
 )
 from .calls import new_frame
-from .containers import external
 from .exits import ExitPlan, Place, Reason, Then
 from .experience import Experience
 from .graph import ENTRY, Graph
@@ -110,7 +110,7 @@ def translate_call(
     def start(t: Tracer) -> Sequence[Frame]:
         names = code.original.co_varnames
         values = [t.inputs.slot(None, i, names[i], value) for i, value in enumerate(parameters)]
-        return [new_frame(t, external(t, t.inputs.fixed(function)), code, values)]
+        return [new_frame(t, t.inputs.function(function), code, values)]
 
     return _translate(experience, start)
 

@@ -33,6 +33,7 @@ from .registry import Result, translates
 from .stops import Break, Raises
 from .tracer import Tracer
 from .values import (
+    BOOL,
     NONE,
     NULL,
     Composite,
@@ -220,8 +221,8 @@ def _of_class(t: Tracer, cls: type, name: str) -> Result:
 def _of_plain(t: Tracer, owner: Value, cls: type, name: str) -> Value:
     """An attribute of a builtin or NumPy object, whose class cannot be changed."""
     entry = class_entry(cls, name)
-    if entry is MISSING:
-        return in_graph.call(t, getattr, owner, Const(name)) if cls is threading.local else NULL
+    if entry is MISSING and not cls.__dictoffset__ and cls is not threading.local:
+        return NULL
     if callable(entry) and not isinstance(entry, type):
         return _builtin_method(owner, name)
     is_numpy = isinstance(owner, Traced) and not is_python(owner.type)
@@ -230,7 +231,8 @@ def _of_plain(t: Tracer, owner: Value, cls: type, name: str) -> Value:
     if isinstance(owner, Composite) and name in ("start", "stop", "step"):
         return owner.parts[("start", "stop", "step").index(name)]
     if isinstance(owner, Const):
-        found_now = getattr(owner.value, name)
+        if (found_now := getattr(owner.value, name, MISSING)) is MISSING:
+            return NULL
         if is_plain_class(type(found_now)) or library.is_fixture(found_now):
             return constant(found_now)
     if isinstance(owner, Ref):
@@ -284,6 +286,8 @@ def _name(t: Tracer, name: Value) -> str | None:
 def _getattr(t: Tracer, owner: Value, name: Value, default: Value = NULL, /) -> Result | None:
     if (text := _name(t, name)) is None:
         return None
+    if default is not NULL and t.class_of(owner) is threading.local:
+        return in_graph.call(t, getattr, owner, name, default)
     found = look_up(t, owner, text)
     if default is not NULL and (not isinstance(found, Value) or t.expected):
         # The code that computes it may raise AttributeError.
@@ -297,6 +301,8 @@ def _getattr(t: Tracer, owner: Value, name: Value, default: Value = NULL, /) -> 
 def _hasattr(t: Tracer, owner: Value, name: Value, /) -> Result | None:
     if (text := _name(t, name)) is None:
         return None
+    if t.class_of(owner) is threading.local:
+        return in_graph.certain(t, hasattr, BOOL, owner, name)
     found = look_up(t, owner, text)
     if isinstance(found, Value) and not t.expected:
         return Const(found is not NULL)
@@ -342,6 +348,9 @@ def _set_directly(t: Tracer, owner: Value, name: Value, value: Value, /) -> Resu
 @translates(setattr, lazy=True)
 def _setattr(t: Tracer, owner: Value, name: Value, value: Value, /) -> Result | None:
     owner = t.read(owner)
+    if t.class_of(owner) is threading.local:
+        t.call(Const(setattr), [owner, name, value], {})
+        return NONE
     if isinstance(owner, Traced | Opaque) and (text := _name(t, name)) is not None:
         return array_attributes.assign(t, owner, text, value)
     if not isinstance(owner, Ref):

@@ -153,6 +153,10 @@ def _call_known(
             return result
     elif library.is_pure(function):
         return in_graph.call(t, function, *args, **kwargs)
+    if isinstance(function, FunctionType) and standard_library.is_worth_inlining(
+        function.__globals__
+    ):
+        return _inline(t, t.inputs.function(function), args, kwargs)
     if isinstance(function, type) and (made := _instantiate(t, function, args, kwargs)):
         return made
     raise _opaque(f"{getattr(function, '__qualname__', type(function).__name__)}()")

@@ -6,7 +6,7 @@ import itertools
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from types import CellType, FunctionType, MemberDescriptorType, MethodType
+from types import BuiltinMethodType, CellType, FunctionType, MemberDescriptorType, MethodType
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,14 @@ class Source:
 
 def class_entry(cls: type, name: str) -> Any:
     return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), MISSING)
+
+
+def _has_fixed_methods(cls: type) -> bool:
+    return (
+        cls in (np.ndarray, np.ufunc, list, dict, defaultdict)
+        or cls in OPAQUE_CLASSES
+        or is_plain_class(cls)
+    )
 
 
 class Inputs:
@@ -260,7 +268,7 @@ class Inputs:
         return self._read[symbol]
 
     def _classify(self, symbol: Symbol, example: Any) -> Value:
-        cls = type(example)
+        cls: Any = type(example)
         if (
             example is None
             or example is ...
@@ -279,6 +287,10 @@ class Inputs:
         self.require_class(symbol)
         if cls is np.ndarray:
             return self._array(symbol, example)
+        if cls is BuiltinMethodType and _has_fixed_methods(type(example.__self__)):
+            owner, name = (self.attribute(symbol, name) for name in ("__self__", "__name__"))
+            self.require_class(owner.symbol)
+            return Composite(cls, (owner,), self.require_value(name.symbol), whole=symbol)
         if cls in (slice, range, MethodType):
             names = ("__func__", "__self__") if cls is MethodType else ("start", "stop", "step")
             return Composite(cls, tuple(self.attribute(symbol, n) for n in names), whole=symbol)
@@ -357,6 +369,10 @@ class Inputs:
         self._graph.hints[name], self._int_nodes[name] = source.example.shape[axis], node
         self._sizes.append((history, node, size))
         return size
+
+    def function(self, function: FunctionType) -> Ref:
+        """A function to be inlined, even if it is a library's and is otherwise only an identity."""
+        return self._mutable(self.fixed(function).symbol, function)
 
     def _mutable(self, symbol: Symbol, example: Any) -> Ref:
         if (ref := self._refs.get(id(example))) is not None:

@@ -22,7 +22,7 @@ _MAX_DEPTH = 4
 
 # Classes whose operations run none of the user's code.
 _PLAIN = frozenset({str, bytes, complex, int, float, bool, type(None), type(...), range, slice})
-_GENERATORS = ("Generator", "RandomState")
+_PLAIN_IN_NUMPY = ("Generator", "RandomState", "finfo", "iinfo", "flagsobj", "_CopyMode")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +57,7 @@ def is_plain_class(cls: type) -> bool:
     if cls in _PLAIN:
         return True
     return is_numpy_class(cls) and (
-        issubclass(cls, np.generic | np.dtype) or cls.__name__ in _GENERATORS
+        issubclass(cls, np.generic | np.dtype) or cls.__name__ in _PLAIN_IN_NUMPY
     )
 
 

@@ -46,12 +46,13 @@ ITERATORS: frozenset[type] = frozenset(
 OPAQUE_CLASSES = CONTAINERS | ITERATORS | VIEWS | {threading.local}
 
 _INLINED_MODULES = frozenset({"colorsys", "contextlib"})
+_INLINED_NUMPY = ("numpy.polynomial", "numpy.lib._", "numpy.linalg._", "numpy.fft._")
 
 
 def is_worth_inlining(namespace: dict[str, Any]) -> bool:
-    """NumPy's and the standard library's Python code is full of calls that would each break."""
+    """Most of NumPy's and the standard library's Python code would break at every other call."""
     package = str(namespace.get("__name__")).partition(".")[0]
     if package == "numpy":
-        return False
+        return str(namespace["__name__"]).startswith(_INLINED_NUMPY)
     installed = str(namespace.get("__file__", "")).startswith(sys.base_prefix)
     return not (installed and package in sys.stdlib_module_names - _INLINED_MODULES)
