@@ -62,6 +62,22 @@ def _poll() -> None:
     """A kernel written in Python is interrupted without being asked."""
 
 
+@declare("enter_error_state", OTHER, Effect.OPAQUE)
+def enter_error_state(ignored: int, watched: int, interrupts: bool) -> None:
+    """Marks where an `np.errstate` block has been entered. The masks are the flags that it sets."""
+
+
+@declare("exit_error_state", OTHER, Effect.OPAQUE)
+def exit_error_state() -> None:
+    """Marks where the innermost such block has been left."""
+
+
+@enter_error_state.kernel()
+@exit_error_state.kernel()
+def _error_state() -> None:
+    """A kernel written with NumPy follows the real state."""
+
+
 @declare("fetch", OTHER, Effect.OPAQUE)
 def fetch(x: MetaTensor, col: int, out: Out[MetaTensor]) -> None:
     """`build_phi_context` points `out` at column `col` of the scope's fetch list."""

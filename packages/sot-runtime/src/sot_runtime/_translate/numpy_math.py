@@ -8,7 +8,7 @@ import numpy as np
 
 from sot_infermeta import DataLayout
 
-from . import elementwise, numbers
+from . import elementwise, error_state, numbers  # noqa: F401
 from .construction import known_axes
 from .registry import method, translates
 from .tracer import Tracer

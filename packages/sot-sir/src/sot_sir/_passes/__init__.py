@@ -2,6 +2,7 @@
 
 from .._factory import StatementIRFactory
 from .._ir import StatementIR
+from .._statements import ApiStatement
 from .blocks import simplify_blocks
 from .cse import eliminate_common_subexpressions
 from .dce import eliminate_dead_code
@@ -25,7 +26,14 @@ def optimize(
     fuse_writes: bool = True,
     keep_warnings: bool = True,
 ) -> StatementIR:
-    """Run every pass. The fused groups are added to `factory`."""
+    """Run every pass. The fused groups are added to `factory`.
+
+    The options describe the error state on entry. A stricter block in the IR tightens them.
+    """
+    for statement in ir.statements:
+        if isinstance(statement, ApiStatement) and statement.op.name == "enter_error_state":
+            fuse_writes = fuse_writes and not statement.attr("interrupts")
+            keep_warnings = keep_warnings or bool(statement.attr("watched"))
     ir = simplify_blocks(ir)
     ir = simplify_blocks(fold_constants(ir))
     ir = eliminate_common_subexpressions(ir)

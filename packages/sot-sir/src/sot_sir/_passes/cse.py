@@ -46,6 +46,10 @@ class _Numbering:
         self._available: dict[Hashable, tuple[int, tuple[Symbol, ...]]] = {}
         self._first_view: dict[str, Symbol] = {}  # the first array of the very same elements
         self._has_opaque = any(each.effects._value_ & OPAQUE for each in ir.statements)
+        self._has_error_states = any(
+            isinstance(each, ApiStatement) and each.op.name == "enter_error_state"
+            for each in ir.statements
+        )
         self._epoch = 0  # moves on wherever opaque code may have changed an array's flags
         for symbol in ir.inputs:
             if (value := _symbolic_value(symbol)) is not None:
@@ -95,7 +99,9 @@ class _Numbering:
             return False
         if name != "object" and not all(map(is_scalar, outputs)):
             return False
-        if name == "writeable":
+        # Whether a NumPy scalar's flag matters depends on the error state.
+        may_flag = statement.op.category is OpCategory.ELEMENTWISE and statement.effects._value_
+        if name == "writeable" or (may_flag and self._has_error_states):
             key = (key, self._epoch)
 
         # Ints are also numbered by the value in their type. Block parameters are not, since one

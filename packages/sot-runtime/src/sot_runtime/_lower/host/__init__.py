@@ -29,7 +29,7 @@ from sot_sir import (
     Symbol,
 )
 
-from . import arrays, scalars  # noqa: F401  (they fill LOWERINGS)
+from . import arrays, error_state, scalars  # noqa: F401  (they fill LOWERINGS)
 from .function import LOWERINGS, METADATA, PYTHON_KINDS, RAISE, HostFunction, Leaf, value_type
 from .groups import lower_group
 from .objects import lower_method_call, unbox_scalar
@@ -52,6 +52,7 @@ class _Writer:
         self.h = HostFunction(self.ownership, factory, policy)
         self._incoming: dict[Symbol, list[str]] = {}
         self._phis: dict[Symbol, int] = {}  # the line of each, to be finished at the end
+        self._policies = {ir.blocks[0].label: self.h.policies}  # on entering each block
         self.exits: list[list[Leaf]] = []
         self.word_count = 1
 
@@ -95,6 +96,7 @@ class _Writer:
     def _block(self, block: Block) -> None:
         h, out = self.h, self.h.out
         out.start_block(f"B{block.label}")
+        h.use_policies(self._policies[block.label])
         for symbol in block.params:
             h.values[symbol] = out.value(f"phi {value_type(type_of(symbol))} ")
             self._phis[symbol] = len(out.lines) - 1
@@ -142,6 +144,8 @@ class _Writer:
     def _edge(self, live: set[Symbol], target: int, args: tuple[Symbol, ...]) -> None:
         """Each parameter gets a reference of its own: a dying argument's, or a new one."""
         h = self.h
+        if self._policies.setdefault(target, h.policies) != h.policies:
+            raise ValueError(f"block {target} is reached under two error states")
         dying = live - self.ownership.live_in[target]
         values = []
         for arg in args:

@@ -38,14 +38,14 @@ class _Operation:
 
 class FloatWatch:
     def __init__(self, out: FunctionText, watched: int) -> None:
-        self._out, self._watched = out, watched
+        self._out, self.watched = out, watched
         self.pending: list[_Operation] = []
 
     def add(self, name: str, result: Typed, operands: Sequence[Typed], width: int) -> None:
         floats = tuple(operand for operand in operands if operand[1].kind == "f")
         narrows = any(dtype.itemsize > result[1].itemsize for _, dtype in floats)
         silent = name in _NEVER_FLAG or (name == "cast" and not narrows)
-        if self._watched and result[1].kind == "f" and not silent:
+        if self.watched and result[1].kind == "f" and not silent:
             self.pending.append(_Operation(name, result, floats, width))
 
     def _apply(self, op: str, width: int, *operands: Typed) -> Typed:
@@ -75,13 +75,13 @@ class FloatWatch:
 
     def _errors(self, operation: _Operation) -> list[Typed]:
         errors, width = [], operation.width
-        if self._watched & _INVALID:
+        if self.watched & _INVALID:
             errors.append(
                 self._unexplained(operation, self._apply("isnan", width, operation.result), "isnan")
             )
-        if self._watched & (_DIVIDE | _OVER):
+        if self.watched & (_DIVIDE | _OVER):
             # An infinity that comes of a zero is a division by zero, and no overflow.
-            causes = ["isinf"] if self._watched & _DIVIDE else ["isinf", "logical_not"]
+            causes = ["isinf"] if self.watched & _DIVIDE else ["isinf", "logical_not"]
             errors.append(
                 self._unexplained(operation, self._apply("isinf", width, operation.result), *causes)
             )
@@ -114,7 +114,7 @@ class FloatWatch:
         underflows = [
             self._underflow(operation)
             for operation in operations
-            if self._watched & _UNDER and operation.name not in ("add", "subtract")
+            if self.watched & _UNDER and operation.name not in ("add", "subtract")
         ]
         examine, onward = out.new_label(), out.new_label()
         calm = self._apply("logical_not", 1, self._either(suspect + underflows))

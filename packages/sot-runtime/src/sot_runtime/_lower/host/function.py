@@ -78,7 +78,8 @@ class HostFunction:
         self, ownership: Ownership, factory: StatementIRFactory, policy: FloatPolicy
     ) -> None:
         self.out = FunctionText()
-        self.ownership, self.factory, self.policy = ownership, factory, policy
+        self.ownership, self.factory = ownership, factory
+        self.policies: tuple[FloatPolicy, ...] = (policy,)  # and one per open `errstate` block
         self.kernels = KernelSet(policy)
         self.launched: list[Kernel] = []
         self._plan_lines: list[int] = []
@@ -92,6 +93,15 @@ class HostFunction:
         self.watch = FloatWatch(self.out, policy.watched)
         self.watch_snapshot: Snapshot | None = None
         self._constant_indices: dict[int, int] = {}
+
+    @property
+    def policy(self) -> FloatPolicy:
+        return self.policies[-1]
+
+    def use_policies(self, policies: tuple[FloatPolicy, ...]) -> None:
+        self.settle_floats()
+        self.policies = policies
+        self.kernels.policy, self.watch.watched = self.policy, self.policy.watched
 
     # Instructions
 

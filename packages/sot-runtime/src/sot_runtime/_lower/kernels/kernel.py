@@ -183,11 +183,11 @@ class KernelSet:
     """The kernels of one program, which compile faster together than apart."""
 
     def __init__(self, policy: FloatPolicy) -> None:
-        self._policy = policy
+        self.policy = policy  # of the kernels added next
         self._pending: list[Kernel] = []
 
     def add(self, group: StatementIR, nest: LoopNest) -> Kernel:
-        kernel = Kernel(group, nest, self._policy)
+        kernel = Kernel(group, nest, self.policy)
         self._pending.append(kernel)
         return kernel
 
