@@ -7,6 +7,7 @@
 #include "memory.h"
 #include "program.h"
 #include "routines.h"
+#include "scans.h"
 #include "tiles.h"
 
 namespace nb = nanobind;
@@ -38,6 +39,8 @@ NB_MODULE(_machine, m) {
   EXPORT(sot_disjoint);
   EXPORT(sot_launch);
   EXPORT(sot_tile_call);
+  EXPORT(sot_arg_reduce);
+  EXPORT(sot_accumulate);
 #undef EXPORT
   bind_plan(m);
   bind_program(m, symbols);

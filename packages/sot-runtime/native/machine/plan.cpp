@@ -39,14 +39,14 @@ std::optional<LoopAddress> find_loop(nb::handle object, const std::vector<int> &
 
 void init_reduction(Reduction *self, LoopAddress loop, int slot, int typenum, int first_axis,
                     int end_axis, bool keepdims, bool gives_array, std::optional<uint64_t> identity,
-                    bool is_sum, bool is_sequential, std::optional<int> decisive) {
+                    bool is_sum, bool is_sequential, std::optional<int> decisive, int64_t batch) {
   new (self) Reduction{loop_at(loop), slot,     typenum, first_axis,    end_axis, keepdims,
-                       gives_array,   identity, is_sum,  is_sequential, decisive};
+                       gives_array,   identity, is_sum,  is_sequential, decisive, batch};
 }
 
 void init_plan(Plan *self, uintptr_t function, int ndim, int width, int64_t tile_size, double cost,
-               std::vector<uint8_t> rolled, int n_stores, int n_scalars, std::vector<int> itemsizes,
-               std::vector<int> result_types,
+               bool foreign, std::vector<uint8_t> rolled, int n_stores, int n_scalars,
+               std::vector<int> itemsizes, std::vector<int> result_types,
                const std::vector<std::pair<std::vector<int>, int>> &order_steps,
                const std::vector<std::tuple<LoopAddress, std::vector<int>, int>> &calls,
                std::optional<Reduction> reduction, unsigned watched, bool interrupts,
@@ -59,6 +59,7 @@ void init_plan(Plan *self, uintptr_t function, int ndim, int width, int64_t tile
   plan.width = width;
   plan.tile_size = tile_size;
   plan.cost = cost;
+  plan.foreign = foreign;
   plan.n_loads = static_cast<int>(rolled.size());
   plan.n_stores = n_stores;
   plan.n_scalars = n_scalars;
@@ -70,7 +71,7 @@ void init_plan(Plan *self, uintptr_t function, int ndim, int width, int64_t tile
   plan.reduction = reduction;
   plan.watched = flags_from_numpy(watched);
   plan.interrupts = interrupts;
-  plan.may_refuse = interrupts && watched != 0;
+  plan.may_refuse = foreign || (interrupts && watched != 0);
   plan.replayer = nb::weakref(replayer);
   for (const auto &[sources, result] : order_steps)
     plan.order_steps.push_back({sources, result});
@@ -90,11 +91,11 @@ void bind_plan(nb::module_ &m) {
   nb::class_<Reduction>(m, "ReductionPlan")
       .def("__init__", init_reduction, nb::kw_only(), "loop"_a, "slot"_a, "typenum"_a,
            "first_axis"_a, "end_axis"_a, "keepdims"_a, "gives_array"_a, "identity"_a.none(),
-           "is_sum"_a, "is_sequential"_a, "decisive"_a.none());
+           "is_sum"_a, "is_sequential"_a, "decisive"_a.none(), "batch"_a);
   nb::class_<Plan>(m, "Plan")
       .def("__init__", init_plan, nb::kw_only(), "function"_a, "ndim"_a, "width"_a, "tile_size"_a,
-           "cost"_a, "rolled"_a, "n_stores"_a, "n_scalars"_a, "itemsizes"_a, "result_types"_a,
-           "order_steps"_a, "calls"_a, "reduction"_a.none(), "watched"_a, "interrupts"_a,
-           "replayer"_a)
+           "cost"_a, "foreign"_a, "rolled"_a, "n_stores"_a, "n_scalars"_a, "itemsizes"_a,
+           "result_types"_a, "order_steps"_a, "calls"_a, "reduction"_a.none(), "watched"_a,
+           "interrupts"_a, "replayer"_a)
       .def_prop_ro("address", [](const Plan &plan) { return reinterpret_cast<uintptr_t>(&plan); });
 }

@@ -52,6 +52,7 @@ struct Reduction {
   bool is_sum;
   bool is_sequential;          // a row cannot be split, as for a product of floats
   std::optional<int> decisive; // a bool after which nothing more need be read
+  int64_t batch;               // if not 0, runs of so many items are reduced apart, in turn
 };
 
 struct Plan {
@@ -60,6 +61,7 @@ struct Plan {
   int width;         // elements in a vector
   int64_t tile_size; // a multiple of 64, and at least 256
   double cost;       // estimated nanoseconds for an element
+  bool foreign;      // calls a loop that may set an exception; the cost is then 0
   int n_loads, n_stores, n_scalars;
   std::vector<int> itemsizes;  // of each slot
   std::vector<uint8_t> rolled; // of each load

@@ -42,6 +42,14 @@ public:
   Item run(int64_t begin, int64_t count) {
     if (launch_.has_refused())
       return 0;
+    if (const int64_t batch = reduction_.batch; batch && count > batch) {
+      Item total = run(begin, batch);
+      for (int64_t done = batch; done < count; done += batch) {
+        Item part = run(begin + done, std::min(batch, count - done));
+        fold(total, bytes_of(part), 1);
+      }
+      return total;
+    }
     if (count <= tile_size_)
       return fold_new(tile(begin, count), count);
     if (reduction_.is_sequential) {
@@ -223,7 +231,7 @@ void reduce_split_rows(Launch &launch, ReductionShape shape, char *output, int d
 }
 
 int split_depth(const Launch &launch, ReductionShape shape) {
-  if (launch.plan.reduction->is_sequential)
+  if (launch.plan.reduction->is_sequential || launch.plan.reduction->batch)
     return 0;
   const int64_t wanted = std::min<int64_t>(launch.division.chunks, 1 << (kMaxSplitDepth - 1));
   int depth = 0;

@@ -223,6 +223,10 @@ void TileRunner::call_loop(int64_t index) {
 
   flagged_ |= take_flags(plan_.watched) != 0; // some loops clear the flags
   call.loop(arguments, count_, steps);
+  if (plan_.foreign && PyErr_Occurred()) {
+    PyErr_Clear();
+    return launch_.refuse();
+  }
   const unsigned raised = take_flags(plan_.watched);
   flagged_ |= (raised & ~seen_flags_[index]) != 0;
   seen_flags_[index] |= raised;

@@ -16,6 +16,8 @@ from ._values import Symbol, is_array, known_int
 _UNKNOWN = 1  # the root of memory that arrives inside an object, which may be any memory
 _MAX_PICKS = 8
 _DISTINCT_ELEMENT_VIEWS = frozenset({"slice", "select", "expand", "transpose", "reshape", "alias"})
+# These may repeat elements, so that two of their rows can be the same memory.
+_REPEATING_VIEWS = frozenset({"stretch"})
 
 
 class Overlap(enum.Enum):
@@ -39,6 +41,7 @@ class AliasAnalysis:
         self._roots: list[Symbol] = []
         self._position: dict[str, int] = {}
         self._allocated: set[str] = set()
+        self._repeating: set[str] = set()
         for symbol in filter(is_array, ir.inputs):
             self._add_base(symbol, self._new_root(symbol))
         self._inputs_mask = (2 << len(self._roots)) - 2
@@ -108,12 +111,18 @@ class AliasAnalysis:
             self._add_base(output, 0 if statement.op.name == "undefined" else _UNKNOWN)
 
     def _add_view(self, statement: ApiStatement, output: Symbol) -> None:
+        if statement.op.name in _REPEATING_VIEWS:
+            self._origins[output.name] = self._origin(statement.inputs[0])
+            self._repeating.add(output.name)
+            return
         if statement.op.name not in _DISTINCT_ELEMENT_VIEWS:
             self._add_base(output, _UNKNOWN)
             return
         parent = statement.inputs[0]
         origin = self._origin(parent)
-        if statement.op.name == "select" and parent.type is not None:
+        if parent.name in self._repeating:
+            self._repeating.add(output.name)
+        elif statement.op.name == "select" and parent.type is not None:
             index = known_int(statement.inputs[1])
             if index is not None and index >= 0:
                 pick = (parent.name, statement.attr("axis") % parent.type.ndim, index)

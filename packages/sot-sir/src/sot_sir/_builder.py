@@ -59,6 +59,15 @@ class StatementIRBuilder:
             raise TypeError(f"expected a Statement, got {type(statement).__name__}")
         self._drafts[self._current].statements.append(statement)
 
+    def statement_count(self, label: int) -> int:
+        return len(self._draft(label).statements)
+
+    def take_back(self, label: int, start: int) -> list[Statement]:
+        """Remove a block's statements from position `start` on, and give them."""
+        statements = self._draft(label).statements
+        taken, statements[start:] = statements[start:], []
+        return taken
+
     def new_block(self, params: Iterable[Symbol] = ()) -> int:
         """Make a block and give its label. The current block does not change."""
         draft = _Draft(tuple(params))

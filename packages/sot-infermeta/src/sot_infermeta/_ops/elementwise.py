@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from sot_symbolic import DimExpr
 
 from .._context import Out
 from .._errors import Refused
+from .._layout import DataLayout
 from .._meta_tensor import MetaConfig, MetaTensor
 from .._op import Effect, OpCategory, declare
 from .._schema import Value
@@ -24,7 +26,7 @@ from .operands import (
     require_ints,
     require_same_dtype,
 )
-from .shapes import broadcast_shapes, differ, result_layout, show
+from .shapes import broadcast_shapes, differ, result_layout, show, size_of, strongest
 from .ufuncs import ALL_EFFECTS
 
 ELEMENTWISE = OpCategory.ELEMENTWISE
@@ -98,6 +100,21 @@ def roll(x: MetaTensor, shifts: list[MetaTensor], out: Out[MetaTensor]) -> None:
 @roll.kernel()
 def _roll(x: Array, shifts: list[Value], out: Out[Array]) -> None:
     out.set(np.roll(x, shifts, tuple(range(x.ndim))) if x.ndim else x.copy())
+
+
+@declare("stretch", OpCategory.VIEW)
+def stretch(x: MetaTensor, size: MetaTensor, axis: int, out: Out[MetaTensor]) -> None:
+    require_array(x)
+    shape = list(x.shape)
+    shape[normalize_axis_index(axis, x.ndim)] = size_of(size)
+    out.set(x.replace(shape=shape, layout=strongest(DataLayout.ANY, shape)))
+
+
+@stretch.kernel()
+def _stretch(x: Array, size: Value, axis: int, out: Out[Array]) -> None:
+    shape = list(x.shape)
+    shape[axis] = size
+    out.set(np.broadcast_to(x, shape))
 
 
 @declare("assign", ELEMENTWISE, Effect.READS | Effect.WRITES)

@@ -1,12 +1,13 @@
-"""Ops that sum over axes: `reduce` and `matmul`."""
+"""Ops that combine the items along axes."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._context import Out
+from .._errors import Refused
 from .._layout import DataLayout
 from .._meta_tensor import MetaConfig, MetaTensor
 from .._op import Effect, OpCategory, declare
@@ -38,10 +39,19 @@ def _in_c_order_if_empty(result: Any, *operands: Array) -> Any:
 
 @declare("reduce", OpCategory.REDUCTION, COMPUTES)
 def reduce(
-    x: MetaTensor, ufunc: str, axes: list[int], keepdims: bool = False, *, out: Out[MetaTensor]
+    x: MetaTensor,
+    ufunc: str,
+    axes: list[int],
+    keepdims: bool = False,
+    batch: int = 0,
+    *,
+    out: Out[MetaTensor],
 ) -> None:
+    """With `batch`, all the items are reduced, so many at a time, as NumPy's buffering does."""
     require_array(x)
     reduced = normalize_axis_tuple(axes, x.ndim)
+    if batch < 0 or (batch and len(reduced) != x.ndim):
+        raise ValueError("batch must be 0, or positive in a reduction over every axis")
     # Reducing one element, or none, makes NumPy raise its own error for a missing loop, a missing
     # identity or a ufunc that cannot be reordered.
     sample = np.ones([int(size != 0) for size in x.shape], x.dtype)
@@ -57,8 +67,50 @@ def reduce(
 
 
 @reduce.kernel()
-def _reduce(x: Array, ufunc: str, axes: list[int], keepdims: bool, out: Out[Any]) -> None:
+def _reduce(
+    x: Array, ufunc: str, axes: list[int], keepdims: bool, batch: int, out: Out[Any]
+) -> None:
+    if 0 < batch < x.size:
+        parts = np.split(x.ravel(), range(batch, x.size, batch))
+        totals = np.array([_reduce_array(part, ufunc, [0], False) for part in parts])
+        x = UFUNCS[ufunc].accumulate(totals, dtype=x.dtype)[-1:].reshape([1] * x.ndim)
     out.set(_in_c_order_if_empty(_reduce_array(x, ufunc, axes, keepdims), x))
+
+
+def _require_c_axis(x: MetaTensor, axis: int) -> int:
+    require_array(x)
+    if x.layout is not DataLayout.C:
+        raise ValueError(f"x must be in C order, not {x}")
+    return normalize_axis_index(axis, x.ndim)
+
+
+@declare("arg_reduce", OpCategory.OTHER, Effect.READS | Effect.ALLOCATES | Effect.EXITS)
+def arg_reduce(
+    x: MetaTensor, largest: bool, axis: int, keepdims: bool = False, *, out: Out[MetaTensor]
+) -> None:
+    axis = _require_c_axis(x, axis)
+    shape = [*x.shape[:axis], *[ONE] * keepdims, *x.shape[axis + 1 :]]
+    out.set(array_or_element(np.dtype(np.intp), shape, DataLayout.C, x.place))
+
+
+@arg_reduce.kernel()
+def _arg_reduce(x: Array, largest: bool, axis: int, keepdims: bool, out: Out[Any]) -> None:
+    if x.shape[axis] == 0:
+        raise Refused("an empty axis has no extreme")
+    find: Any = np.argmax if largest else np.argmin
+    out.set(find(x, axis, keepdims=keepdims))
+
+
+@declare("accumulate", OpCategory.OTHER, COMPUTES)
+def accumulate(x: MetaTensor, ufunc: str, axis: int, out: Out[MetaTensor]) -> None:
+    _require_c_axis(x, axis)
+    _reduce_array(np.ones(1, x.dtype), ufunc, [0], True)  # raises if there is no such loop
+    out.set(x)
+
+
+@accumulate.kernel()
+def _accumulate(x: Array, ufunc: str, axis: int, out: Out[Any]) -> None:
+    out.set(_in_c_order_if_empty(UFUNCS[ufunc].accumulate(x, axis, x.dtype.type), x))
 
 
 @declare("matmul", OpCategory.OTHER, COMPUTES, ufunc=np.matmul)

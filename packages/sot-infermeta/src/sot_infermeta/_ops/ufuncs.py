@@ -11,7 +11,7 @@ from .._context import Out
 from .._errors import Refused
 from .._meta_tensor import MetaConfig, MetaTensor, ValueKind
 from .._op import Effect, OpCategory, declare
-from .._schema import Value
+from .._schema import Attr, Value
 from .operands import (
     DType,
     array_or_element,
@@ -151,6 +151,24 @@ def _declare(ufunc: np.ufunc) -> None:
         declare_op(unary_rule).kernel()(unary_kernel)
     else:
         declare_op(binary_rule).kernel()(binary_kernel)
+
+
+def _foreign_effects(operands: Sequence[MetaTensor]) -> Effect:
+    return Effect.EXITS if all(map(is_scalar, operands)) else ALL_EFFECTS & ~Effect.EXITS
+
+
+@declare("ufunc", OpCategory.ELEMENTWISE, ALL_EFFECTS, narrow_effects=_foreign_effects)
+def foreign(
+    operands: list[MetaTensor], function: Attr[np.ufunc], config: MetaConfig, out: Out[MetaTensor]
+) -> None:
+    if function.signature is not None or (function.nin, function.nout) != (len(operands), 1):
+        raise TypeError(f"{function.__name__} is not elementwise on {len(operands)} operands")
+    out.set(_infer(function, operands, config))
+
+
+@foreign.kernel()
+def _foreign(operands: list[Value], function: Attr[np.ufunc], out: Out[Any]) -> None:
+    out.set(_compute(function, *operands))
 
 
 UFUNCS = {

@@ -26,6 +26,7 @@ class ReductionPlan:
         is_sum: bool,
         is_sequential: bool,
         decisive: int | None,
+        batch: int,
     ) -> None: ...
 
 class Plan:
@@ -37,6 +38,7 @@ class Plan:
         width: int,
         tile_size: int,
         cost: float,
+        foreign: bool,
         rolled: Sequence[int],
         n_stores: int,
         n_scalars: int,

@@ -152,7 +152,7 @@ def _power(t: Tracer, base: Value, exponent: Value, out: Traced | None) -> Value
     squares = isinstance(exponent, Const) and type(exponent.value) is int and exponent.value == 2
     if squares and dtype.kind in "iu" and types[0].dtype == dtype:
         return elementwise.apply(t, np.multiply, base, base)
-    return None
+    return elementwise.apply(t, np.power, base, exponent) if dtype.kind in "iu" else None
 
 
 def select(t: Tracer, condition: Value, a: Value, b: Value) -> Value:

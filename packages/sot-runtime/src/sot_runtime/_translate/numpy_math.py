@@ -1,113 +1,131 @@
-"""Rules for ufuncs, `where` and the reductions."""
+"""Rules for calls of ufuncs. Importing this also registers the rest of NumPy's arithmetic."""
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
 
 import numpy as np
 
-from sot_infermeta import DataLayout
-
-from . import elementwise, error_state, numbers  # noqa: F401
-from .construction import known_axes
+from . import elementwise, error_state, piecewise, reductions, statistics  # noqa: F401
+from .formulas import converted, formula, needed, ufunc, where
+from .reducing import flag, is_ordered
 from .registry import method, translates
 from .tracer import Tracer
-from .values import FALSE, NONE, Const, DType, Ref, Traced, Value, is_array, is_none
+from .values import (
+    MAX_RANK,
+    NONE,
+    TRUE,
+    Const,
+    DType,
+    Traced,
+    Value,
+    is_array,
+    is_none,
+    is_tuple,
+    tuple_of,
+)
 
-_BOOL, _FLOAT64 = np.dtype(bool), np.dtype(np.float64)
-_BUFFER_SIZE = 8192  # NumPy casts this many elements at a time, and sums each batch apart
+
+@cache
+def _harmless_operand(function: np.ufunc, dtype: DType) -> Const | None:
+    """A number on which `function` raises no flag."""
+    for number in (1, 0, 2):
+        try:
+            with np.errstate(all="raise"):
+                function(*[np.full(1, number, dtype)] * function.nin)
+        except FloatingPointError:
+            continue
+        return Const(dtype.type(number))
+    return None
 
 
-def _ufunc(ufunc: np.ufunc, t: Tracer, /, *operands: Value, out: Value = NONE) -> Value | None:
-    if len(operands) == ufunc.nin + 1 and is_none(out):
-        operands, out = operands[:-1], operands[-1]
-    if len(operands) != ufunc.nin or all(isinstance(value, Const) for value in operands):
+@formula
+def _masked(
+    t: Tracer, function: np.ufunc, operands: Sequence[Value], out: Traced, mask: Traced
+) -> Value | None:
+    """The elements outside the mask are computed too, from operands that cannot warn."""
+    loop = needed(elementwise.loop_for(function, operands))
+    # The loop of `power` rounds differently if its exponent is a scalar.
+    if function is np.power or loop[-1] != out.type.dtype or len(set(loop[:-1])) > 1:
         return None
-    if is_array(out):
-        return elementwise.apply(t, ufunc, *operands, out=out)
-    return elementwise.apply(t, ufunc, *operands) if is_none(out) else None
+    filler = needed(_harmless_operand(function, loop[0]))
+    kept = [where(t, mask, converted(t, value, loop[0]), filler) for value in operands]
+    blend = where(t, mask, ufunc(t, function, *kept), out)
+    return out if elementwise.assign(t, out, blend) else None
+
+
+def _ufunc(
+    function: np.ufunc,
+    t: Tracer,
+    /,
+    *operands: Value,
+    out: Value = NONE,
+    where: Value = TRUE,
+    dtype: Value = NONE,
+) -> Value | None:
+    if is_tuple(out) and len(out.parts) == 1:
+        out = t.read(out.parts[0])
+    elif len(operands) == function.nin + 1 and out is NONE:
+        operands, out = operands[:-1], operands[-1]
+    target = out if is_array(out) else None
+    if len(operands) != function.nin or (target is None and not is_none(out)):
+        return None
+    if target is None and all(isinstance(value, Const) for value in operands):
+        return None
+    if flag(where) is not True:
+        if target is None or not is_array(where) or where.type.dtype.kind != "b":
+            return None
+        untagged = list(map(t.untag, operands))
+        return _masked(t, function, untagged, target, where) if is_none(dtype) else None
+    if is_none(dtype):
+        return elementwise.apply(t, function, *operands, out=target)
+    asked = elementwise.dtype_named(dtype)
+    return None if asked is None else elementwise.apply(t, function, *operands, out=target, dtype=asked)
 
 
 for _each in elementwise.declared_ufuncs():
     if _each is not np.matmul:
         translates(_each)(partial(_ufunc, _each))
 
-translates(np.where)(lambda t, condition, a, b, /: elementwise.where(t, condition, a, b))
 
-
-def _axes(t: Tracer, array: Traced, axis: Value) -> tuple[int, ...] | None:
-    """The reduced axes, if they are one run of neighbours."""
-    if isinstance(axis, Ref):
-        return None
-    rank = array.type.ndim
-    axes = sorted(range(rank) if is_none(axis) else known_axes(t, axis, rank) or ())
-    return tuple(axes) if axes and axes == list(range(axes[0], axes[-1] + 1)) else None
-
-
-def _reduce(
-    t: Tracer, ufunc: np.ufunc, array: Traced, dtype: DType, axes: tuple[int, ...], keepdims: Value
-) -> Traced | None:
-    type_ = array.type
-    if not isinstance(keepdims, Const) or type(keepdims.value) is not bool:
-        return None
-    in_order = type_.layout is DataLayout.C or type_.ndim == 1
-    # How NumPy groups the terms of a strided or converted array depends on its buffering.
-    if dtype.kind == "f" and ufunc in (np.add, np.multiply):
-        count = np.prod([size.constant or np.inf for size in type_.shape])
-        exact = type_.dtype == dtype or type_.dtype.itemsize <= 2 or count <= _BUFFER_SIZE
-        if not (in_order and exact):
-            return None
-    if not type_.layout.implies(DataLayout.ORDERED):
-        return None
-    symbol = array.symbol
-    if type_.dtype != dtype or not in_order:
-        symbol = t.emit("cast", symbol, dtype=dtype)
-    name = ufunc.__name__
-    return Traced(t.emit("reduce", symbol, ufunc=name, axes=axes, keepdims=keepdims.value))
-
-
-def _reduction(
-    ufunc: np.ufunc, t: Tracer, a: Value, /, axis: Value = NONE, *, keepdims: Value = FALSE
+@method(np.ufunc, "__call__")
+def _other_ufunc(
+    t: Tracer, function: Value, /, *operands: Value, out: Value = NONE
 ) -> Value | None:
-    if not is_array(a) or (axes := _axes(t, a, axis)) is None:
+    if not isinstance(function, Const) or not elementwise.is_foreign(function.value):
         return None
-    if ufunc.identity is None and any(a.type.shape[each] == 0 for each in axes):
+    return _ufunc(function.value, t, *operands, out=out)
+
+
+@method(np.ufunc, "outer")
+def _outer(t: Tracer, function: Value, a: Value, b: Value, /) -> Value | None:
+    if not isinstance(function, Const) or function.value.nin != 2:
         return None
-    dtype = np.dtype(ufunc.reduce(np.ones(1, a.type.dtype)).dtype)
-    return _reduce(t, ufunc, a, dtype, axes, keepdims)
-
-
-for _name, _each in {
-    "sum": np.add,
-    "prod": np.multiply,
-    "max": np.maximum,
-    "min": np.minimum,
-    "any": np.logical_or,
-    "all": np.logical_and,
-}.items():
-    _rule = method(np.ndarray, _name)(partial(_reduction, _each))
-    translates(getattr(np, _name), getattr(np, f"a{_name}", getattr(np, _name)))(_rule)
-
-
-@translates(np.mean)
-@method(np.ndarray, "mean")
-def _mean(t: Tracer, a: Value, /, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value | None:
-    if not is_array(a) or (axes := _axes(t, a, axis)) is None:
+    if not is_array(a) or not is_array(b) or a.type.ndim + b.type.ndim > MAX_RANK:
         return None
-    count = numbers.count_of(t, a, axes)
-    t.check(numbers.compute(t, "gt", count, 0))
-    dtype = a.type.dtype if a.type.dtype.kind == "f" else _FLOAT64
-    if (total := _reduce(t, np.add, a, dtype, axes, keepdims)) is None:
+    # Which of its operands the loop of `power` sees as a scalar depends on NumPy's buffering.
+    if function.value is np.power or not (is_ordered(a) and is_ordered(b)):
         return None
-    # NumPy divides by a count of type intp, so in double precision, and then narrows.
-    quotient = elementwise.combine(t, "divide", [total, count], [_FLOAT64, _FLOAT64])
-    symbol = quotient and elementwise.cast(t, quotient, dtype)
-    return symbol and Traced(symbol)
+    for _ in range(b.type.ndim):
+        a = Traced(t.emit("expand", a.symbol, axis=a.type.ndim))
+    return elementwise.apply(t, function.value, a, b)
 
 
-@translates(np.count_nonzero)
-def _count_nonzero(t: Tracer, a: Value, /) -> Value | None:
-    if not is_array(a) or type(np.count_nonzero(())) is int:  # a Python int before NumPy 2.3
+@translates(np.divmod)
+@formula
+def divmod_arrays(t: Tracer, a: Value, b: Value, /) -> Value | None:
+    if not is_array(a) and not is_array(b):
         return None
-    flags = elementwise.cast(t, a, _BOOL)
-    return flags and _reduction(np.add, t, Traced(flags))
+    return tuple_of(ufunc(t, np.floor_divide, a, b), ufunc(t, np.remainder, a, b))
+
+
+@translates(np.modf)
+@formula
+def _modf(t: Tracer, x: Value, /) -> Value | None:
+    if not is_array(x) or x.type.dtype.kind != "f" or not is_ordered(x):
+        return None
+    whole, infinite = ufunc(t, np.trunc, x), ufunc(t, np.isinf, x)
+    finite = where(t, infinite, Const(0), x)
+    fraction = ufunc(t, np.subtract, finite, ufunc(t, np.trunc, finite))
+    return tuple_of(ufunc(t, np.copysign, fraction, x), whole)

@@ -29,7 +29,7 @@ from sot_sir import (
     Symbol,
 )
 
-from . import arrays, error_state, scalars  # noqa: F401  (they fill LOWERINGS)
+from . import arrays, error_state, scalars, scans  # noqa: F401  (they fill LOWERINGS)
 from .function import LOWERINGS, METADATA, PYTHON_KINDS, RAISE, HostFunction, Leaf, value_type
 from .groups import lower_group
 from .objects import lower_method_call, unbox_scalar

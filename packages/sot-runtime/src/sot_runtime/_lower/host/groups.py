@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from sot_runtime._lower.kernels import LoopNest, build_nest
 from sot_runtime._lower.kernels.nest import is_array, type_of
-from sot_sir import CallStatement, Symbol
+from sot_sir import ApiStatement, CallStatement, Symbol
 from sot_symbolic import ArgSourceCtx, ShapeDimSource
 
-from .function import RAISE, HostFunction
+from .function import RAISE, HostFunction, lowers
 from .small_groups import SmallGroup, is_small
 
 
@@ -35,10 +37,22 @@ def _operand(h: HostFunction, symbol: Symbol, rank: int) -> list[str]:
     return [f"ptr {array.data}", *(f"i64 {n}" for n in ["0"] * (rank - len(shape)) + strides)]
 
 
+@lowers("stretch")
+def _stretch(h: HostFunction, stmt: ApiStatement) -> None:
+    """Only a group reads this view, so it never needs a handle."""
+    (source, size), (result,), axis = stmt.inputs, stmt.outputs, stmt.attr("axis")
+    base = h.arrays[source]
+    shape, strides = list(base.shape), list(base.strides)
+    repeats = h.out.value(f"icmp eq i64 {shape[axis]}, 1")
+    strides[axis] = h.out.value(f"select i1 {repeats}, i64 0, i64 {strides[axis]}")
+    shape[axis] = h.values[size]
+    h.arrays[result] = replace(base, shape=tuple(shape), strides=tuple(strides))
+
+
 def lower_group(h: HostFunction, stmt: CallStatement) -> None:
     group = h.factory[stmt.name]
     nest = build_nest(group)
-    if is_small(nest):
+    if is_small(nest, h.policy):
         SmallGroup(h, nest, stmt.snapshot).lower()
         return
 

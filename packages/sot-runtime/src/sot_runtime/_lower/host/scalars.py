@@ -68,11 +68,12 @@ def evaluate(
     operands: Sequence[str],
     width: int = 1,
     uniform: Sequence[bool] = (),
+    function: np.ufunc | None = None,
 ) -> str:
     """One operation on `width` lanes. `uniform` tells the operands that are scalars to NumPy."""
     if (value := emit_op(h.out, op, dtypes, result, operands, width, plain=True)) is not None:
         return value
-    loop = find_loop(getattr(np, op), [*dtypes, result])
+    loop = find_loop(function or getattr(np, op), [*dtypes, result])
     assert loop is not None
     buffers = [h.reserve(width * dtype.itemsize) for dtype in (*dtypes, result)]
     for buffer, operand, dtype in zip(buffers, operands, dtypes, strict=False):
@@ -122,7 +123,7 @@ def _checked(h: HostFunction, op: str, dtype: DType, a: str, b: str, at: Snapsho
     return h.out.value(f"extractvalue {pair_type} {pair}, 0")
 
 
-def _integer(
+def checked_integer(
     h: HostFunction, op: str, dtype: DType, values: list[str], at: Snapshot | None, wraps: bool
 ) -> str | None:
     """Check what can go wrong in an integer operation, and give its result if that made it."""
@@ -135,6 +136,8 @@ def _integer(
                 for v, n in zip(values, (least, -1), strict=True)
             ]
             h.require(h.out.value(f"or i1 {tests[0]}, {tests[1]}"), at)
+    elif op == "power" and dtype.kind == "i":
+        h.require(h.out.value(f"icmp sge {type_} {values[1]}, 0"), at)
     elif wraps:
         return None
     elif op in _CHECKED:
@@ -186,9 +189,26 @@ def _ufunc(h: HostFunction, stmt: ApiStatement) -> str:
     values, dtypes, result = _operands(h, stmt)
     if result.kind in "iu" and dtypes[0] == result:
         wraps = not h.policy.watched & 2
-        if (value := _integer(h, stmt.op.name, result, values, stmt.snapshot, wraps)) is not None:
+        if (value := checked_integer(h, stmt.op.name, result, values, stmt.snapshot, wraps)) is not None:
             return value
     return _watched(h, stmt, stmt.op.name)
+
+
+@lowers("ufunc")
+def _foreign_ufunc(h: HostFunction, stmt: ApiStatement) -> str:
+    (values, dtypes, result), function = _operands(h, stmt), stmt.attr("function")
+    h.constant_index(function)  # its loop must live as long as this code
+    value = evaluate(h, "ufunc", dtypes, result, values, function=function)
+    failed, onward = h.out.new_label(), h.out.new_label()
+    is_calm = h.out.value(f"icmp eq ptr {h.call('ptr', 'PyErr_Occurred')}, null")
+    h.out.line(f"br i1 {is_calm}, label %{onward}, label %{failed}, {LIKELY}")
+    h.out.start_block(failed)
+    h.call("void", "PyErr_Clear")
+    h.out.line(f"br label %{h.exit_label(stmt.snapshot)}")
+    h.out.start_block(onward)
+    h.watch_snapshot = stmt.snapshot
+    h.watch.add("ufunc", (value, result), list(zip(values, dtypes, strict=True)), 1)
+    return value
 
 
 @lowers("cast")
@@ -226,7 +246,7 @@ def _python_operator(h: HostFunction, stmt: ApiStatement) -> str:
         dtypes = [_FLOAT, _FLOAT]
     if dtypes[0] == _FLOAT and op in _DIVISIONS:
         h.require(h.out.value(f"fcmp une double {values[1]}, 0.0"), at)
-    elif result == _INT and (checked := _integer(h, op, _INT, values, at, wraps=False)):
+    elif result == _INT and (checked := checked_integer(h, op, _INT, values, at, wraps=False)):
         return checked
     return evaluate(h, op, dtypes, result, values)
 

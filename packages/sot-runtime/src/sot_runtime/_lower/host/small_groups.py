@@ -9,30 +9,41 @@ from functools import reduce
 import numpy as np
 
 from sot_infermeta import DataLayout
-from sot_runtime._lower.kernels import LoopNest, Reduction, llvm_type
+from sot_runtime._lower.kernels import FloatPolicy, LoopNest, Node, Reduction, llvm_type
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.kernels.ops import DType, has_vector_code
 from sot_sir import Snapshot, Symbol
 
 from .arrays import address
 from .function import MAX_SMALL_ELEMENTS, HostFunction
-from .scalars import evaluate, literal, load_lanes, store_lanes
+from .scalars import checked_integer, evaluate, literal, load_lanes, store_lanes
 
 _MAX_WORK = 2048  # elements times operations
+_DIVIDE, _INVALID = 1, 8
+_DIVISIONS = ("floor_divide", "remainder")
 _UNROLLED_SUMS = 8  # NumPy's pairwise sum keeps this many partial sums
 
 
-def is_small(nest: LoopNest) -> bool:
+def _fits_host(nest: LoopNest, node: Node, policy: FloatPolicy) -> bool:
+    """Whether the host function can tell this node's errors, since it reads no flags."""
+    dtypes = [nest.nodes[operand].dtype for operand in node.operands]
+    if node.function is not None:
+        return False
+    if not dtypes or node.dtype.kind not in "iu" or has_vector_code(node.op, dtypes, node.dtype):
+        return True
+    if node.op in _DIVISIONS:  # a zero divisor leaves, which is too slow where it is expected
+        return bool(policy.watched & _DIVIDE)
+    return node.op in ("power", "gcd", "lcm")
+
+
+def is_small(nest: LoopNest, policy: FloatPolicy) -> bool:
     count = math.prod(size.constant or 0 for size in nest.shape)
     if not 0 < count <= min(MAX_SMALL_ELEMENTS, _MAX_WORK // len(nest.nodes)):
         return False
     if any(load.shifts for load in nest.loads):
         return False
-    for node in nest.nodes:  # errors in these do not show in their values
-        dtypes = [nest.nodes[operand].dtype for operand in node.operands]
-        if dtypes and node.dtype.kind in "iu":
-            if dtypes[-1].kind == "f" or not has_vector_code(node.op, dtypes, node.dtype):
-                return False
+    if not all(_fits_host(nest, node, policy) for node in nest.nodes):
+        return False
     return all(type_of(symbol).layout is DataLayout.C for symbol, _ in nest.results)
 
 
@@ -138,6 +149,36 @@ class SmallGroup:
         h.allocate(symbol, list(map(str, shape)), self._snapshot)
         store_lanes(h, h.arrays[symbol].data, vector, type_.dtype, math.prod(shape))
 
+    def _require_convertible(self, vector: str, source: DType, target: DType) -> None:
+        """Leave if a float is beyond the integer through which the processor converts it."""
+        h, limit = self._h, literal(2.0 ** (8 * max(target.itemsize, 4) - 1), source)
+        size = evaluate(h, "fabs", [source], source, [vector], self._width)
+        bound = self._pack([limit] * self._width, source)
+        fits = evaluate(h, "less", [source] * 2, np.dtype(bool), [size, bound], self._width)
+        if self._width > 1:
+            bits = h.out.value(f"bitcast <{self._width} x i1> {fits} to i{self._width}")
+            fits = h.out.value(f"icmp eq i{self._width} {bits}, -1")
+        h.require(fits, self._snapshot)
+
+    def _compute(self, node: Node, operands: list[str]) -> str:
+        h, sources = self._h, [self._nest.nodes[index] for index in node.operands]
+        dtypes = [source.dtype for source in sources]
+        if node.dtype.kind in "iu" and node.op in (*_DIVISIONS, "power"):
+            pairs = list(zip(*(self._unpack(each, node.dtype) for each in operands), strict=True))
+            for pair in pairs:
+                checked_integer(h, node.op, node.dtype, list(pair), self._snapshot, wraps=True)
+            if node.op != "power":
+                lanes = [evaluate(h, node.op, dtypes, node.dtype, pair) for pair in pairs]
+                return self._pack(lanes, node.dtype)
+        elif node.op == "cast" and dtypes[0].kind == "f" and node.dtype.kind in "iu":
+            if h.policy.watched & _INVALID:
+                self._require_convertible(operands[0], dtypes[0], node.dtype)
+        uniform = [source.op == "scalar" for source in sources]
+        value = evaluate(h, node.op, dtypes, node.dtype, operands, self._width, uniform)
+        typed = list(zip(operands, dtypes, strict=True))
+        h.watch.add(node.op, (value, node.dtype), typed, self._width)
+        return value
+
     def lower(self) -> None:
         h, nest = self._h, self._nest
         h.watch_snapshot = self._snapshot
@@ -150,14 +191,7 @@ class SmallGroup:
                     self._pack([h.values[nest.scalars[node.index]]] * self._width, node.dtype)
                 )
             else:
-                operands = [values[index] for index in node.operands]
-                dtypes = [nest.nodes[index].dtype for index in node.operands]
-                uniform = [nest.nodes[index].op == "scalar" for index in node.operands]
-                values.append(
-                    evaluate(h, node.op, dtypes, node.dtype, operands, self._width, uniform)
-                )
-                typed = list(zip(operands, dtypes, strict=True))
-                h.watch.add(node.op, (values[-1], node.dtype), typed, self._width)
+                values.append(self._compute(node, [values[index] for index in node.operands]))
         results = [(symbol, values[node]) for symbol, node in nest.results]
         if nest.reduction is not None:
             results.append(

@@ -17,7 +17,11 @@ from sot_runtime._lower.kernels.schedule import Schedule, schedule
 from sot_runtime._lower.kernels.tile import function_header, vector_width, write_tile_function
 from sot_runtime._lower.llvm import Module, compile_module
 from sot_runtime._native import _machine
-from sot_sir import StatementIR
+from sot_sir import SourceFrame, StatementIR
+
+# The innermost frame of a step of one of NumPy's composite functions. Only NumPy can word and
+# place its warnings, so a kernel that holds such a step refuses where it would warn.
+INSIDE_NUMPY = SourceFrame("<numpy>", 0, "<numpy>")
 
 _L1_BYTES = 32 * 1024
 
@@ -42,8 +46,10 @@ def find_loop(ufunc: np.ufunc, dtypes: Sequence[DType]) -> tuple[int, int] | Non
     return _machine.find_loop(ufunc, [dtype.num for dtype in dtypes])
 
 
-def _required_loop(name: str, dtypes: Sequence[DType]) -> tuple[int, int]:
-    ufunc = get_op(name).ufunc
+def _required_loop(
+    name: str, dtypes: Sequence[DType], function: np.ufunc | None = None
+) -> tuple[int, int]:
+    ufunc = function or get_op(name).ufunc
     # C's long and long long are different dtypes, even where they are the same in memory.
     alike = [np.dtype(dtype.str) for dtype in dtypes]
     loop = ufunc and (find_loop(ufunc, dtypes) or find_loop(ufunc, alike))
@@ -57,7 +63,7 @@ def _loop_call(
 ) -> tuple[tuple[int, int], list[int], int]:
     node = nest.nodes[index]
     arguments = [(i, nest.nodes[i]) for i in (*node.operands, index)]
-    loop = _required_loop(node.op, [argument.dtype for _, argument in arguments])
+    loop = _required_loop(node.op, [argument.dtype for _, argument in arguments], node.function)
     slots = [~each.index if each.op == "scalar" else plan.homes[i] for i, each in arguments]
     signed_power = node.op == "power" and node.dtype.kind == "i"
     return loop, slots, node.dtype.itemsize if signed_power else 0
@@ -86,6 +92,7 @@ def _reduction_plan(
         is_sum=name == "add",
         is_sequential=name == "multiply" and dtype.kind == "f",
         decisive=decisive,
+        batch=reduction.batch,
     )
 
 
@@ -140,6 +147,8 @@ class Kernel:
     """A compiled group. Pass `plan_address` to `sot_launch`, and keep this object meanwhile."""
 
     def __init__(self, group: StatementIR, nest: LoopNest, policy: FloatPolicy) -> None:
+        if any(stmt.stack[-1:] == (INSIDE_NUMPY,) for stmt in group.statements):
+            policy = FloatPolicy(policy.watched, interrupts=True)
         self._nest, self._policy = nest, policy
         self._schedule = schedule(nest, keep_flags=policy.watched != 0)
         self._calls = [_loop_call(nest, self._schedule, index) for index in self._schedule.calls]
@@ -159,12 +168,15 @@ class Kernel:
         if nest.reduction:
             reduction = _reduction_plan(nest, nest.reduction, plan, only_reads=code is None)
         self._code = code
+        foreign = any(node.function for node in nest.nodes)
         self._plan = _machine.Plan(
             function=code.address if code else 0,
             ndim=len(nest.shape),
             width=vector_width(nest) if code else 1,
             tile_size=_tile_size(plan),
-            cost=_cost(nest, plan),
+            # Another library's loop may use the GIL and its thread's settings, so no worker runs it.
+            cost=0 if foreign else _cost(nest, plan),
+            foreign=foreign,
             rolled=[int(load.shifts is not None) for load in nest.loads],
             n_stores=len(nest.stores),
             n_scalars=len(nest.scalars),

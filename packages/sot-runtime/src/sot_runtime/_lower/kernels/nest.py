@@ -22,12 +22,14 @@ class Load:
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """One value per element. `op` is "load", "scalar", "cast", "where" or a ufunc's name."""
+    """One value per element. `op` is "load", "scalar", "cast", "where", the name of one of
+    NumPy's ufuncs, or "ufunc" for the other library's `function`."""
 
     op: str
     operands: tuple[int, ...]
     dtype: np.dtype[Any]
     index: int = 0  # which load or scalar
+    function: np.ufunc | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,7 @@ class Reduction:
     ufunc: str
     axes: tuple[int, ...]
     keepdims: bool
+    batch: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,8 +82,10 @@ class _NestBuilder:
         self.stores: dict[Symbol, int] = {}
         self.reduction: Reduction | None = None
 
-    def node(self, op: str, operands: tuple[int, ...], like: Symbol, index: int = 0) -> int:
-        node = Node(op, operands, type_of(like).dtype, index)
+    def node(
+        self, op: str, operands: tuple[int, ...], like: Symbol, index: int = 0, function: Any = None
+    ) -> int:
+        node = Node(op, operands, type_of(like).dtype, index, function)
         return self.nodes.setdefault(node, len(self.nodes))
 
     def load(self, load: Load) -> int:
@@ -102,10 +107,12 @@ class _NestBuilder:
         if name == "reduce":
             axes = tuple(cast("tuple[int, ...]", stmt.attr("axes")))
             ufunc, keepdims = str(stmt.attr("ufunc")), bool(stmt.attr("keepdims"))
-            self.reduction = Reduction(result, self.read(first), ufunc, axes, keepdims)
+            batch = stmt.attr("batch", 0)
+            self.reduction = Reduction(result, self.read(first), ufunc, axes, keepdims, batch)
             return
         if name != "roll":
-            self.contents[result] = self.node(name, tuple(map(self.read, stmt.inputs)), result)
+            operands, function = tuple(map(self.read, stmt.inputs)), stmt.attr("function", None)
+            self.contents[result] = self.node(name, operands, result, function=function)
         elif first in self.contents:
             raise ValueError(f"{first.name} is rolled after its group has written it")
         else:

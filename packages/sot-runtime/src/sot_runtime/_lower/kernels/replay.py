@@ -44,6 +44,19 @@ class Replayer:
             for _ in self._run(joined, scalars):
                 pass
 
+    def _narrows_into_output(self, number: int) -> bool:
+        """Whether this statement is the cast of a ufunc's result to its `out`, as in `f4 += f8`.
+
+        NumPy reports a flag from that under the ufunc's name.
+        """
+        if number + 1 >= len(self._statements):
+            return False
+        ufunc, cast, assign = self._statements[number - 1 : number + 2]
+        is_chain = cast.inputs == ufunc.outputs and assign.inputs[1:] == cast.outputs
+        if not (is_chain and ufunc.op.ufunc and (cast.op.name, assign.op.name) == ("cast", "assign")):
+            return False
+        return bool(cast.stack) and cast.stack[-1] is ufunc.stack[-1]
+
     def _run(self, batch: Batch, scalars: bytes) -> Iterator[int]:
         """Run the statements, yielding each one's number after it."""
         loads = {
@@ -62,6 +75,10 @@ class Replayer:
                 values[first] = np.full(size, values[stmt.inputs[1]])
             elif name == "roll":
                 values[stmt.outputs[0]] = loads[Load(first, tuple(stmt.inputs[1:]))]
+            elif self._narrows_into_output(number + 1):
+                operands = [values[symbol] for symbol in stmt.inputs]
+                output = np.empty(size, type_of(self._statements[number + 1].outputs[0]).dtype)
+                values[stmt.outputs[0]] = _apply(stmt, [*operands, output])
             elif name != "reduce":
                 values[stmt.outputs[0]] = _apply(stmt, [values[symbol] for symbol in stmt.inputs])
             yield number
@@ -72,6 +89,6 @@ def _apply(stmt: ApiStatement, operands: list[Any]) -> Any:
     if stmt.op.name == "cast":
         function, operands = operands[0].astype, [type_of(stmt.outputs[0]).dtype]
     else:
-        function = stmt.op.ufunc or np.where
+        function = stmt.op.ufunc or stmt.attr("function", np.where)
     site = cast("Any", stmt.stack[-1].site) if stmt.stack else None
     return function(*operands) if site is None else site.call(function, *operands)
