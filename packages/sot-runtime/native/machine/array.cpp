@@ -43,7 +43,7 @@ void release_header(Array *array) {
 
 Array *allocate(int64_t typenum, int ndim, const int64_t *shape, const int *order, bool zeroed) {
   Array *array = new_header(typenum, ndim, nullptr, true);
-  int64_t bytes = native_itemsize(typenum);
+  int64_t bytes = stored_itemsize(typenum);
   bool empty = false, valid = true;
   for (int position = ndim - 1; position >= 0; --position) {
     const int axis = order[position];

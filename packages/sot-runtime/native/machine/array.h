@@ -54,6 +54,20 @@ constexpr int native_itemsize(int64_t typenum) {
   }
 }
 
+// Likewise for the dtype of an array, which may also be one that only kernels handle.
+constexpr int stored_itemsize(int64_t typenum) {
+  switch (typenum) {
+  case NPY_HALF:
+    return 2;
+  case NPY_CFLOAT:
+    return 8;
+  case NPY_CDOUBLE:
+    return 16;
+  default:
+    return native_itemsize(typenum);
+  }
+}
+
 // Like sot_array_new, with the axes laid out in `order`, outermost first.
 Array *new_array_in_order(int64_t typenum, int ndim, const int64_t *shape, const int *order);
 

@@ -84,7 +84,7 @@ int64_t sot_scalar_unbox(PyObject *object, int64_t kind, int64_t *bits) {
 }
 
 Array *sot_array_unbox(PyObject *object, int64_t typenum, int64_t ndim, int64_t layout) {
-  if (!PyArray_CheckExact(object) || native_itemsize(typenum) == 0 || ndim > kMaxRank)
+  if (!PyArray_CheckExact(object) || stored_itemsize(typenum) == 0 || ndim > kMaxRank)
     return nullptr;
   auto *array = reinterpret_cast<PyArrayObject *>(object);
   if (PyArray_TYPE(array) != typenum || PyArray_NDIM(array) != ndim || !has_layout(array, layout))

@@ -35,7 +35,11 @@ void permute(int64_t *values, const int *order, int ndim) {
     values[axis] = original[order[axis]];
 }
 
-// Calls `action` with an unsigned integer as wide as an item.
+struct TwoWords {
+  uint64_t words[2];
+};
+
+// Calls `action` with plain bits as wide as an item.
 template <class Action> void with_item_type(int itemsize, Action action) {
   switch (itemsize) {
   case 1:
@@ -44,6 +48,8 @@ template <class Action> void with_item_type(int itemsize, Action action) {
     return action(uint16_t{});
   case 4:
     return action(uint32_t{});
+  case 16:
+    return action(TwoWords{});
   default:
     return action(uint64_t{});
   }
@@ -55,7 +61,9 @@ inline void copy_run(char *array, int64_t stride, int64_t count, Item *tile) {
     kGather ? std::memcpy(tile, array, count * sizeof(Item))
             : std::memcpy(array, tile, count * sizeof(Item));
   } else if (kGather && stride == 0 && count > 4) {
-    std::fill_n(tile, count, *reinterpret_cast<Item *>(array));
+    Item item; // a complex array is aligned only as its parts are
+    std::memcpy(&item, array, sizeof item);
+    std::fill_n(tile, count, item);
   } else {
     for (Item *end = tile + count; tile != end; ++tile, array += stride)
       kGather ? std::memcpy(tile, array, sizeof(Item)) : std::memcpy(array, tile, sizeof(Item));

@@ -81,7 +81,8 @@ def agree(function, *calls, generated=True, may_exit=False):
     compiled = jit(function, fullgraph=True)
     with mock.patch.object(compiler, "compile_program", wraps=compiler.compile_program) as spy:
         for args in calls:
-            assert observed(compiled, args) == observed(function, args), args
+            actual, expected = observed(compiled, args), observed(function, args)
+            assert actual == expected, _first_difference(actual, expected)
     counts = stats(compiled)
     assert counts.compiles and not counts.fallbacks
     assert may_exit or not counts.side_exits
@@ -91,3 +92,11 @@ def agree(function, *calls, generated=True, may_exit=False):
 
 def formula(text, names="a"):
     return eval(f"lambda {names}: ({text})", {"np": np})
+
+
+def _first_difference(actual, expected):
+    if isinstance(actual, list | tuple) and type(actual) is type(expected):
+        for index, pair in enumerate(zip(actual, expected, strict=False)):
+            if pair[0] != pair[1]:
+                return f"[{index}]{_first_difference(*pair)}"
+    return f": {actual!r:.200} != {expected!r:.200}"

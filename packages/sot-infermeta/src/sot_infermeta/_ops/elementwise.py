@@ -11,7 +11,7 @@ from sot_symbolic import DimExpr
 from .._context import Out
 from .._errors import Refused
 from .._layout import DataLayout
-from .._meta_tensor import MetaConfig, MetaTensor
+from .._meta_tensor import MetaConfig, MetaTensor, ValueKind
 from .._op import Effect, OpCategory, declare
 from .._schema import Value
 from .operands import (
@@ -25,6 +25,7 @@ from .operands import (
     require_dense,
     require_ints,
     require_same_dtype,
+    require_scalar,
 )
 from .shapes import broadcast_shapes, differ, result_layout, show, size_of, strongest
 from .ufuncs import ALL_EFFECTS
@@ -100,6 +101,18 @@ def roll(x: MetaTensor, shifts: list[MetaTensor], out: Out[MetaTensor]) -> None:
 @roll.kernel()
 def _roll(x: Array, shifts: list[Value], out: Out[Array]) -> None:
     out.set(np.roll(x, shifts, tuple(range(x.ndim))) if x.ndim else x.copy())
+
+
+@declare("cell", OpCategory.OTHER, Effect.ALLOCATES)
+def cell(number: MetaTensor, dtype: DType, out: Out[MetaTensor]) -> None:
+    if number.kind is not ValueKind.OBJECT:
+        require_scalar(number, "number")
+    out.set(MetaTensor(dtype, (1,)))
+
+
+@cell.kernel()
+def _cell(number: Value, dtype: DType, out: Out[Array]) -> None:
+    out.set(np.array([number], dtype))
 
 
 @declare("stretch", OpCategory.VIEW)

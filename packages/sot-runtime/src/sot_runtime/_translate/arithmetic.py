@@ -129,15 +129,21 @@ def _on_tagged(
     return result and with_tag(t, result, reduce(lambda a, b: compute(t, "or", a, b), tags))
 
 
+def power_shortcut(exponent: Value) -> np.ufunc | None:
+    """The ufunc that NumPy calls for `array ** exponent` instead of `power`."""
+    if not isinstance(exponent, Const):
+        return None
+    return _POWER_SHORTCUTS.get((type(exponent.value), exponent.value))
+
+
 def _power(t: Tracer, base: Value, exponent: Value, out: Traced | None) -> Value | None:
     if is_array(base):
         kind = base.type.dtype.kind
         if kind == "b":
             return None
-        if isinstance(exponent, Const):
-            shortcut = _POWER_SHORTCUTS.get((type(exponent.value), exponent.value))
-            if shortcut is np.square or (shortcut is not None and kind == "f"):
-                return elementwise.apply(t, shortcut, base, out=out)
+        shortcut = power_shortcut(exponent)
+        if shortcut is np.square or (shortcut is not None and kind == "f"):
+            return elementwise.apply(t, shortcut, base, out=out)
     if is_array(base) or is_array(exponent):
         return elementwise.apply(t, np.power, base, exponent, out=out)
 

@@ -41,11 +41,13 @@ def _inside_numpy(statement: Statement) -> Statement:
 
 
 def formula(rule: Rule) -> Rule:
-    """Make a rule of several steps all or nothing. It must not split the path.
+    """For a composite function: if a step raises a flag, NumPy redoes the call and warns."""
+    return all_or_nothing(rule, _inside_numpy)
 
-    If a `needed` step declines, the earlier ones are taken back, or they would warn as well as
-    NumPy's call. If a step raises a flag, NumPy redoes the call and warns from its own line.
-    """
+
+def all_or_nothing(rule: Rule, mark: Callable[[Statement], Statement] = lambda s: s) -> Rule:
+    """If a `needed` step declines, the earlier ones are taken back, or they would warn as well as
+    NumPy's call. The rule must not split the path."""
 
     @functools.wraps(rule)
     def attempt(*args: Any, **kwargs: Value) -> Value | None:
@@ -65,7 +67,7 @@ def formula(rule: Rule) -> Rule:
             state.facts, state.checkpoint = facts, checkpoint
             return None
         for statement in steps:
-            t.graph.add(block, _inside_numpy(statement))
+            t.graph.add(block, mark(statement))
         return result
 
     return attempt

@@ -7,7 +7,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from . import elementwise, error_state, piecewise, reductions, statistics  # noqa: F401
+from . import (  # noqa: F401
+    construction, elementwise, error_state, operators, piecewise, reductions, statistics, wide_arrays,
+)
 from .formulas import converted, formula, needed, ufunc, where
 from .reducing import flag, is_ordered
 from .registry import method, translates
@@ -129,3 +131,6 @@ def _modf(t: Tracer, x: Value, /) -> Value | None:
     finite = where(t, infinite, Const(0), x)
     fraction = ufunc(t, np.subtract, finite, ufunc(t, np.trunc, finite))
     return tuple_of(ufunc(t, np.copysign, fraction, x), whole)
+
+
+wide_arrays.register()

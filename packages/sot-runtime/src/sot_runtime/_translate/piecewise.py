@@ -205,7 +205,7 @@ def _isclose(
     result = operate("or", operate("and", near, finite) if finite else near, operate("eq", a, b))
     if needed(reducing.flag(equal_nan)):
         result = operate("or", result, operate("and", *(ufunc(t, np.isnan, x) for x in (a, b))))
-    return result
+    return Traced(t.emit("alias", t.operand(result)))  # NumPy returns `result[()]`
 
 
 def _all_true(t: Tracer, flags: Value | None) -> Value | None:

@@ -177,7 +177,9 @@ class _Scheduler:
         if not isinstance(statement, ApiStatement) or effects & (OPAQUE | WRITES):
             return False
         name = statement.op.name
-        if name in PINNED_OPS or (self._keep_warnings and effects & group.effects & WARNS):
+        if name in PINNED_OPS and not _unboxes_an_operand(statement):
+            return False
+        if self._keep_warnings and effects & group.effects & WARNS:
             return False
         if group.snapshot is None and statement.snapshot is not None and statement.can_leave:
             return False
@@ -199,6 +201,12 @@ class _Scheduler:
             statement = _on_snapshot(statement, group.snapshot)
         self._ahead.append(statement)
         return True
+
+
+def _unboxes_an_operand(statement: ApiStatement) -> bool:
+    """Complex and half-precision arrays are unboxed where they are used, so amid a group."""
+    type_ = statement.outputs[0].type if statement.op.name == "unbox" else None
+    return type_ is not None and type_.ndim > 0 and type_.dtype.char in "eFD"
 
 
 def _nest_shape(statement: ApiStatement) -> Shape | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from sot_infermeta import DataLayout, MetaTensor, ValueKind
+from sot_runtime._lower.kernels import llvm_type
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._native import _frames
 from sot_sir import ApiStatement, MethodStatement, Snapshot, Statement, Symbol
@@ -13,6 +14,8 @@ from .function import LIKELY, HostFunction, lowers
 from .ownership import is_object
 
 _LAYOUT_CODES = {DataLayout.C: 0, DataLayout.F: 1, DataLayout.ORDERED: 2, DataLayout.ANY: 3}
+# Python's complex numbers and NumPy's scalars keep their value right after the object's header.
+_NUMBER_OFFSET = object.__basicsize__
 _PYTHON_CODES = {"b": -1, "i": -2, "f": -3}
 
 
@@ -86,6 +89,19 @@ def _unbox(h: HostFunction, stmt: ApiStatement) -> str | None:
         if size.constant is not None:
             h.require(h.out.value(f"icmp eq i64 {h.size(handle, axis)}, {size}"), stmt.snapshot)
     return None
+
+
+@lowers("cell")
+def _cell(h: HostFunction, stmt: ApiStatement) -> None:
+    (number,), (result,) = stmt.inputs, stmt.outputs
+    h.allocate(result, ["1"], stmt.snapshot, zeroed=True)
+    if is_object(number):
+        type_ = llvm_type(type_of(result).dtype)
+        address = h.offset(h.values[number], _NUMBER_OFFSET)
+        value = f"{type_} {h.out.value(f'load {type_}, ptr {address}, align 1')}"
+    else:
+        value = h.stored(number)
+    h.out.line(f"store {value}, ptr {h.arrays[result].data}, align 1")
 
 
 @lowers("object")

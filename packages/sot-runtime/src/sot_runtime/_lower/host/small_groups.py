@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 
 from sot_infermeta import DataLayout
-from sot_runtime._lower.kernels import FloatPolicy, LoopNest, Node, Reduction, llvm_type
+from sot_runtime._lower.kernels import WIDE_DTYPES, FloatPolicy, LoopNest, Node, Reduction, llvm_type
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.kernels.ops import DType, has_vector_code
 from sot_sir import Snapshot, Symbol
@@ -27,7 +27,7 @@ _UNROLLED_SUMS = 8  # NumPy's pairwise sum keeps this many partial sums
 def _fits_host(nest: LoopNest, node: Node, policy: FloatPolicy) -> bool:
     """Whether the host function can tell this node's errors, since it reads no flags."""
     dtypes = [nest.nodes[operand].dtype for operand in node.operands]
-    if node.function is not None:
+    if node.function is not None or node.dtype in WIDE_DTYPES:
         return False
     if not dtypes or node.dtype.kind not in "iu" or has_vector_code(node.op, dtypes, node.dtype):
         return True

@@ -19,6 +19,9 @@ DType: TypeAlias = np.dtype[Any]
 
 NATIVE_DTYPES: frozenset[DType] = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")
 
+# Kernels also move these, as integers of the same size, and NumPy's loops compute on them.
+WIDE_DTYPES: frozenset[DType] = frozenset(np.dtype(code) for code in "eFD")
+
 _BOOL = np.dtype(bool)
 _INT32 = np.dtype(np.int32)
 _X86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -26,13 +29,15 @@ _X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 def llvm_type(dtype: DType) -> str:
     """The type of one element in a register. A bool is `i1` there and `i8` in memory."""
-    if dtype.kind == "f":
+    if dtype.kind == "f" and dtype.itemsize > 2:
         return "float" if dtype.itemsize == 4 else "double"
     return "i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}"
 
 
 def can_cast(source: DType, target: DType) -> bool:
     """Whether generated code gives NumPy's results for this cast, whatever the values."""
+    if target.kind == "c" and target in WIDE_DTYPES:
+        return source in NATIVE_DTYPES or (source.kind == "c" and source in WIDE_DTYPES)
     if source not in NATIVE_DTYPES or target not in NATIVE_DTYPES:
         return False
     if source.kind == "f" and target.kind in "iu":
@@ -329,6 +334,28 @@ _BY_KIND = {"b": _BOOLEAN, "i": _INTEGER, "u": _INTEGER, "f": _FLOAT}
 _DIVISIONS = {"floor_divide": "div", "remainder": "rem"}
 
 
+def _parts(x: _Lanes) -> _Lanes:
+    """Complex lanes as twice as many real ones."""
+    return _Lanes(x.out, np.finfo(x.dtype).dtype, 2 * x.width, x.strict)
+
+
+def _emit_wide(x: _Lanes, op: str, result: _Lanes, operands: Sequence[str]) -> str | None:
+    if op == "cast" and x.dtype == result.dtype:
+        return operands[0]
+    if result.dtype.kind != "c" or op not in ("cast", "add", "subtract", "negative"):
+        return None
+    parts = _parts(result)
+    if x.dtype.kind == "c":
+        values = [x.convert("bitcast", operand, _parts(x)) for operand in operands]
+        value = _cast(_parts(x), values[0], parts) if op == "cast" else _FLOAT[op](parts, *values)
+    else:
+        real = x.of(parts.dtype)
+        order = ", ".join(f"i32 {lane}, i32 {x.width}" for lane in range(x.width))
+        pair = f"{real.type} {_cast(x, operands[0], real)}, {real.type} zeroinitializer"
+        value = x.out.value(f"shufflevector {pair}, <{parts.width} x i32> <{order}>")
+    return parts.convert("bitcast", value, result)
+
+
 def emit_op(
     out: FunctionText,
     op: str,
@@ -344,6 +371,8 @@ def emit_op(
     start new blocks, and the caller must have ruled out a zero divisor and overflow.
     """
     x = _Lanes(out, dtypes[0], width, strict=width > 1 and not plain)
+    if op != "where" and not WIDE_DTYPES.isdisjoint([*dtypes, result_dtype]):
+        return _emit_wide(x, op, x.of(result_dtype), operands)
     if op == "cast":
         possible = can_cast(x.dtype, result_dtype)
         return _cast(x, operands[0], x.of(result_dtype)) if possible else None

@@ -43,10 +43,10 @@ def _needs_numpy(nest: LoopNest, node: Node) -> bool:
 def _generated_code_flags(nest: LoopNest, node: Node) -> bool:
     if node.op == "cast":
         source = nest.nodes[node.operands[0]].dtype
-        return source.kind == "f" and source != node.dtype
+        return source.kind in "fc" and source != node.dtype
     # Rounding flags a signalling NaN.
     flagging = node.op in _FLAGGING_ARITHMETIC or node.op in ("floor", "ceil", "trunc", "rint")
-    return flagging and node.dtype.kind == "f"
+    return flagging and node.dtype.kind in "fc"
 
 
 def _assign_stages(nest: LoopNest, roots: set[int], called: set[int]) -> dict[int, int]:

@@ -12,7 +12,7 @@ from sot_runtime._lower.llvm import FunctionText, vector_bits
 
 def vector_width(nest: LoopNest) -> int:
     """As many lanes as one register holds of the nest's widest dtype."""
-    return vector_bits() // (8 * max(node.dtype.itemsize for node in nest.nodes))
+    return max(vector_bits() // (8 * max(node.dtype.itemsize for node in nest.nodes)), 2)
 
 
 def function_header(name: str) -> str:
