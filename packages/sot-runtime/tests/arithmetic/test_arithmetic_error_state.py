@@ -64,17 +64,14 @@ def test_numpy_calls_see_the_real_state():
 
 
 def test_compiled_code_takes_over_inside_a_block():
-    seen = []
-
     def interrupted(a):
         with np.errstate(divide="ignore"):
-            seen.append(np.geterr()["divide"])
+            state = np.geterr()
             b = 1 / a
-        return b + 1 / a
+        return b + 1 / a, state
 
     compiled, args = jit(interrupted), (np.zeros(100),)
     assert observed(compiled, args) == observed(interrupted, args)
-    assert seen == ["ignore"] * 2
     assert (stats(compiled).breaks, stats(compiled).side_exits) == (1, 0)
 
 

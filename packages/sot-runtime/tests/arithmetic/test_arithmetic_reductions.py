@@ -46,7 +46,9 @@ def test_several_axes(dtype, layout, axes):
 
 
 def test_conversions_are_summed_in_numpys_batches():
-    function = formula("a.sum(dtype=np.float64), b.mean(), b.sum(dtype='f4'), b.sum(dtype='i1')", "a, b")
+    function = formula(
+        "a.sum(dtype=np.float64), b.mean(), b.sum(dtype='f4'), b.sum(dtype='i1')", "a, b"
+    )
     agree(function, *[(sample(n, "f4"), sample(n, "i8")) for n in (8192, 8193, 40_000)])
 
 
@@ -65,14 +67,18 @@ def test_positions_and_running_totals(dtype):
 
 def test_other_ufuncs_reduce_and_accumulate():
     names = ["maximum", "fmin", "bitwise_and", "bitwise_xor", "logical_xor"]
-    text = ", ".join(f"np.{n}.reduce(a), np.{n}.accumulate(a, 1), np.{n}.accumulate(a)" for n in names)
+    text = ", ".join(
+        f"np.{n}.reduce(a), np.{n}.accumulate(a, 1), np.{n}.accumulate(a)" for n in names
+    )
     agree(formula(text), (sample((3, 4), "i4"),), (sample((20, 50), "i4"),))
     agree(formula("np.maximum.accumulate(a), np.minimum.accumulate(a)"), (with_gaps(sample(99)),))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "i8"])
 def test_norms_differences_and_traces(dtype):
-    norms = "np.linalg.norm(a, axis=1), np.linalg.norm(a, 1, 0), np.linalg.norm(a, np.inf, -1, True)"
+    norms = (
+        "np.linalg.norm(a, axis=1), np.linalg.norm(a, 1, 0), np.linalg.norm(a, np.inf, -1, True)"
+    )
     rest = "np.linalg.norm(a, axis=(0, 1)), np.diff(a), np.diff(a, 2, 0), a.trace()"
     agree(formula(f"{norms}, {rest}"), *[(sample(shape, dtype),) for shape in [(3, 4), (50, 20)]])
 
@@ -85,7 +91,14 @@ def test_norm_of_a_vector():
     "text",
     [
         *("a.var()", "a.std(ddof=2)", "a.mean()", "np.nanmean(a)", "np.nanmax(a)", "np.nanvar(a)"),
-        *("np.nanargmin(a)", "a.argmax()", "a.cumsum()", "np.diff(a)", "np.ptp(a)", "np.average(a)"),
+        *(
+            "np.nanargmin(a)",
+            "a.argmax()",
+            "a.cumsum()",
+            "np.diff(a)",
+            "np.ptp(a)",
+            "np.average(a)",
+        ),
     ],
 )
 def test_warnings_and_errors_are_numpys(text):

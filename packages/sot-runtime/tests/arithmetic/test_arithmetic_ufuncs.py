@@ -27,7 +27,9 @@ def test_clip_floats(dtype):
 
 
 def test_clip_integers_and_odd_bounds():
-    text = "a.clip(-300, 300), a.clip(3, 300), np.clip(a, 9, 3), a.clip(0.5, 9), a.clip(1, 9, out=a)"
+    text = (
+        "a.clip(-300, 300), a.clip(3, 300), np.clip(a, 9, 3), a.clip(0.5, 9), a.clip(1, 9, out=a)"
+    )
     agree(formula(text), *[(sample(n, "u1"),) for n in SIZES])
     function = formula("np.clip(a, s, 100)", "a, s")
     agree(function, (sample(40), np.nan), (sample(40, "i1"), -999), may_exit=True)
@@ -58,7 +60,9 @@ def test_closeness(dtype):
 @pytest.mark.parametrize("dtype", ["i8", "i1", "u4"])
 def test_integer_division_and_powers(dtype):
     function = formula("a // b, a % b, np.divmod(a, b), a ** e, a[0] ** e[1], a**3", "a, b, e")
-    calls = [(sample(n, dtype), sample(n, dtype, seed=1) | 2, sample(n, dtype) & 7) for n in (6, 50)]
+    calls = [
+        (sample(n, dtype), sample(n, dtype, seed=1) | 2, sample(n, dtype) & 7) for n in (6, 50)
+    ]
     agree(function, *calls)
     troubled = [(a, b * 0, e) for a, b, e in calls] + [(a, b, ~e) for a, b, e in calls]
     agree(function, *troubled, may_exit=True)

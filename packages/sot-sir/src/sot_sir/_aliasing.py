@@ -17,7 +17,7 @@ _UNKNOWN = 1  # the root of memory that arrives inside an object, which may be a
 _MAX_PICKS = 8
 _DISTINCT_ELEMENT_VIEWS = frozenset({"slice", "select", "expand", "transpose", "reshape", "alias"})
 # These may repeat elements, so that two of their rows can be the same memory.
-_REPEATING_VIEWS = frozenset({"stretch"})
+_REPEATING_VIEWS = frozenset({"stretch", "broadcast", "windows"})
 
 
 class Overlap(enum.Enum):

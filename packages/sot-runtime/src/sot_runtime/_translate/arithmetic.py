@@ -85,7 +85,7 @@ def operate(t: Tracer, name: str, *operands: Value, out: Traced | None = None) -
     if TRUE not in map(tag_of, operands):
         return _on_tagged(t, name, operands, types)
     if name == "pow":
-        return _power(t, *operands, out=out)
+        return _power(t, operands[0], operands[1], out)
     return elementwise.apply(t, UFUNCS[name], *operands, out=out)
 
 

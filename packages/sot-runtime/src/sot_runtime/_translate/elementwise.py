@@ -189,7 +189,9 @@ def _stretched(t: Tracer, value: Value, model: Traced) -> Value:
             shape = [wanted if each == axis else n for each, n in enumerate(value.type.shape)]
             layout = DataLayout.ORDERED if len(shape) == 1 else DataLayout.ANY
             typed = value.type.replace(shape=shape, layout=layout)
-            value = Traced(t.emit("stretch", value.symbol, t.operand(other), typed=typed, axis=axis))
+            value = Traced(
+                t.emit("stretch", value.symbol, t.operand(other), typed=typed, axis=axis)
+            )
     return value
 
 
@@ -282,7 +284,11 @@ def apply(
 
 def _narrows(value: Value, dtype: DType) -> bool:
     """NumPy names an overflow in this cast after the cast or the ufunc, by the array's size."""
-    return is_array(value) and value.type.dtype.kind == "f" and not np.can_cast(value.type.dtype, dtype)
+    return (
+        is_array(value)
+        and value.type.dtype.kind == "f"
+        and not np.can_cast(value.type.dtype, dtype)
+    )
 
 
 def _is_generated(ufunc: np.ufunc, loop: Sequence[DType], operands: Sequence[Value]) -> bool:

@@ -8,7 +8,14 @@ from functools import cache, partial
 import numpy as np
 
 from . import (  # noqa: F401
-    construction, elementwise, error_state, operators, piecewise, reductions, statistics, wide_arrays,
+    construction,
+    elementwise,
+    error_state,
+    operators,
+    piecewise,
+    reductions,
+    statistics,
+    wide_arrays,
 )
 from .formulas import converted, formula, needed, ufunc, where
 from .reducing import flag, is_ordered
@@ -83,7 +90,11 @@ def _ufunc(
     if is_none(dtype):
         return elementwise.apply(t, function, *operands, out=target)
     asked = elementwise.dtype_named(dtype)
-    return None if asked is None else elementwise.apply(t, function, *operands, out=target, dtype=asked)
+    return (
+        None
+        if asked is None
+        else elementwise.apply(t, function, *operands, out=target, dtype=asked)
+    )
 
 
 for _each in elementwise.declared_ufuncs():

@@ -43,7 +43,7 @@ def without_nans(t: Tracer, array: Traced, filler: float) -> Traced | None:
     if array.type.dtype.kind != "f":
         return array
     missing = elementwise.apply(t, np.isnan, array)
-    return missing and elementwise.where(t, missing, Const(filler), array)
+    return None if missing is None else elementwise.where(t, missing, Const(filler), array)
 
 
 @formula
@@ -96,6 +96,7 @@ def _extreme_number(
     return in_memory_order(t, a, axis, keepdims, compute)
 
 
+_each: np.ufunc
 for _name, _each in {"sum": np.add, "prod": np.multiply}.items():
     function_and_method(_name, partial(_total, _each, False))
     translates(getattr(np, f"nan{_name}"))(partial(_total, _each, True))
@@ -132,10 +133,10 @@ def _count_nonzero(
 ) -> Value | None:
     def compute(array: Traced, over: Over) -> Value | None:
         flags = elementwise.cast(t, array, _BOOL)
-        return flags and reducing.reduce(t, np.add, Traced(flags), _INTP, over)
+        return None if flags is None else reducing.reduce(t, np.add, Traced(flags), _INTP, over)
 
     total = in_memory_order(t, a, axis, keepdims, compute)
-    is_python = is_none(axis) and type(np.count_nonzero(())) is int  # before NumPy 2.3
+    is_python = is_none(axis) and not hasattr(np.count_nonzero(()), "dtype")  # before NumPy 2.3
     if total is not None and is_python and not is_array(total):
         return numbers.convert(t, total, int)
     return total
@@ -166,7 +167,7 @@ def _along(t: Tracer, array: Value, axis: Value) -> tuple[Traced, int] | None:
         return None
     if is_none(axis):
         flat = reducing.flattened(t, array)
-        return flat and (flat, 0)
+        return None if flat is None else (flat, 0)
     known = reducing.one_axis(t, array, axis)
     return None if known is None else (array, known)
 

@@ -81,7 +81,7 @@ class Opaque(Value):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Composite(Value):
-    """A tuple, slice, range, bound method or dict view. `whole` is the real object, if one exists."""
+    """A tuple, slice, range, bound method or dict view. `whole` is the real object, if any."""
 
     cls: type
     parts: tuple[Value, ...]
@@ -190,5 +190,5 @@ def numpy_scalar(dtype: DType) -> MetaTensor:
 def literal(value: object) -> Hashable:
     """Equal for interchangeable constants: 1, 1.0 and True differ, as do 0.0 and -0.0."""
     if type(value) in (bool, int, float, complex, str, bytes) or isinstance(value, np.number):
-        return type(value), repr(value)
+        return id(type(value)), repr(value)
     return id(value)

@@ -113,7 +113,9 @@ def _operand(t: Tracer, value: Value, dtype: DType) -> Value:
 def _concerns(t: Tracer, values: Sequence[Value]) -> bool:
     """Whether these are numbers and arrays, with some array and something wide among them."""
     wide_arrays = [_expected(t, value) is not None for value in values]
-    wide = [is_wide or bool(_number_class(v)) for is_wide, v in zip(wide_arrays, values, strict=True)]
+    wide = [
+        is_wide or bool(_number_class(v)) for is_wide, v in zip(wide_arrays, values, strict=True)
+    ]
     known = all(w or elementwise.type_of(v) for w, v in zip(wide, values, strict=True))
     return known and any(wide) and (any(wide_arrays) or any(map(is_array, values)))
 
@@ -181,8 +183,9 @@ def _where(t: Tracer, condition: Value, a: Value, b: Value, /) -> Value | None:
 def _is_slices(t: Tracer, index: Value) -> bool:
     parts = map(t.read, index.parts) if is_tuple(index) else [index]
     return all(
-        part.value is None or part.value is ... if isinstance(part, Const) else
-        isinstance(part, Composite) and part.cls is slice
+        part.value is None or part.value is ...
+        if isinstance(part, Const)
+        else isinstance(part, Composite) and part.cls is slice
         for part in parts
     )
 
@@ -220,7 +223,9 @@ def _set_item(t: Tracer, array: Value, index: Value, value: Value, /) -> Value |
 def _fits(t: Tracer, array: Value, number: Value) -> bool:
     """NumPy complains of a complex number that is stored in a real array."""
     cls = _number_class(number)
-    return cls is None or np.can_cast(_SCALAR_DTYPES[cls], needed(_expected(t, array)).dtype, "same_kind")
+    return cls is None or np.can_cast(
+        _SCALAR_DTYPES[cls], needed(_expected(t, array)).dtype, "same_kind"
+    )
 
 
 def _astype(t: Tracer, array: Value, /, dtype: Value) -> Value | None:

@@ -189,7 +189,9 @@ def _ufunc(h: HostFunction, stmt: ApiStatement) -> str:
     values, dtypes, result = _operands(h, stmt)
     if result.kind in "iu" and dtypes[0] == result:
         wraps = not h.policy.watched & 2
-        if (value := checked_integer(h, stmt.op.name, result, values, stmt.snapshot, wraps)) is not None:
+        if (
+            value := checked_integer(h, stmt.op.name, result, values, stmt.snapshot, wraps)
+        ) is not None:
             return value
     return _watched(h, stmt, stmt.op.name)
 

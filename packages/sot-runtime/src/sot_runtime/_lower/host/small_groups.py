@@ -9,7 +9,14 @@ from functools import reduce
 import numpy as np
 
 from sot_infermeta import DataLayout
-from sot_runtime._lower.kernels import WIDE_DTYPES, FloatPolicy, LoopNest, Node, Reduction, llvm_type
+from sot_runtime._lower.kernels import (
+    WIDE_DTYPES,
+    FloatPolicy,
+    LoopNest,
+    Node,
+    Reduction,
+    llvm_type,
+)
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.kernels.ops import DType, has_vector_code
 from sot_sir import Snapshot, Symbol
@@ -151,6 +158,8 @@ class SmallGroup:
 
     def _require_convertible(self, vector: str, source: DType, target: DType) -> None:
         """Leave if a float is beyond the integer through which the processor converts it."""
+        if not self._h.policy.watched & _INVALID:
+            return
         h, limit = self._h, literal(2.0 ** (8 * max(target.itemsize, 4) - 1), source)
         size = evaluate(h, "fabs", [source], source, [vector], self._width)
         bound = self._pack([limit] * self._width, source)
@@ -171,8 +180,7 @@ class SmallGroup:
                 lanes = [evaluate(h, node.op, dtypes, node.dtype, pair) for pair in pairs]
                 return self._pack(lanes, node.dtype)
         elif node.op == "cast" and dtypes[0].kind == "f" and node.dtype.kind in "iu":
-            if h.policy.watched & _INVALID:
-                self._require_convertible(operands[0], dtypes[0], node.dtype)
+            self._require_convertible(operands[0], dtypes[0], node.dtype)
         uniform = [source.op == "scalar" for source in sources]
         value = evaluate(h, node.op, dtypes, node.dtype, operands, self._width, uniform)
         typed = list(zip(operands, dtypes, strict=True))

@@ -5,7 +5,13 @@ as one function over a tile (`tile`, `ops`). The native driver runs that functio
 (`kernel`), and calls back to have NumPy give any warnings (`replay`).
 """
 
-from sot_runtime._lower.kernels.kernel import INSIDE_NUMPY, FloatPolicy, Kernel, KernelSet, find_loop
+from sot_runtime._lower.kernels.kernel import (
+    INSIDE_NUMPY,
+    FloatPolicy,
+    Kernel,
+    KernelSet,
+    find_loop,
+)
 from sot_runtime._lower.kernels.nest import Load, LoopNest, Node, Reduction, build_nest
 from sot_runtime._lower.kernels.ops import NATIVE_DTYPES, WIDE_DTYPES, can_cast, emit_op, llvm_type
 

@@ -174,7 +174,7 @@ class Kernel:
             ndim=len(nest.shape),
             width=vector_width(nest) if code else 1,
             tile_size=_tile_size(plan),
-            # Another library's loop may use the GIL and its thread's settings, so no worker runs it.
+            # Another library's loop may use the GIL and its thread's settings: no workers.
             cost=0 if foreign else _cost(nest, plan),
             foreign=foreign,
             rolled=[int(load.shifts is not None) for load in nest.loads],

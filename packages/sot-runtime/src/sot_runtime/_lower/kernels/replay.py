@@ -53,7 +53,9 @@ class Replayer:
             return False
         ufunc, cast, assign = self._statements[number - 1 : number + 2]
         is_chain = cast.inputs == ufunc.outputs and assign.inputs[1:] == cast.outputs
-        if not (is_chain and ufunc.op.ufunc and (cast.op.name, assign.op.name) == ("cast", "assign")):
+        if not (
+            is_chain and ufunc.op.ufunc and (cast.op.name, assign.op.name) == ("cast", "assign")
+        ):
             return False
         return bool(cast.stack) and cast.stack[-1] is ufunc.stack[-1]
 
