@@ -136,7 +136,27 @@ private:
     for (int slot = 0; slot < n_given_; ++slot)
       if (choose_axis_order(plan_.ndim, shape_, strides_ + slot, 1, order))
         return true;
+    for (const OrderStep &step : plan_.order_steps)
+      if (step.copies && step.sources.size() == 1 && step.sources[0] >= 0 &&
+          repeats_items(strides_[step.sources[0]]))
+        return true;
     return false;
+  }
+
+  bool repeats_items(const int64_t *strides) const {
+    for (int axis = 0; axis < plan_.ndim; ++axis)
+      if (strides[axis] == 0 && shape_[axis] > 1)
+        return true;
+    return false;
+  }
+
+  // A copy puts an axis of stride zero innermost, where a ufunc would leave it in its place.
+  void order_of_copy(const int64_t *strides, int *order) const {
+    std::copy_n(kCOrder, plan_.ndim, order);
+    std::sort(order, order + plan_.ndim, [&](int a, int b) {
+      const int64_t first = std::abs(strides[a]), second = std::abs(strides[b]);
+      return first != second ? first > second : a < b;
+    });
   }
 
   // NumPy orders each intermediate array by its own operands, and later arrays follow from that.
@@ -150,8 +170,11 @@ private:
       for (const int source : step.sources)
         sources.push_back(source < 0 ? ranks[~source].data() : strides_[source]);
       std::array<int, kMaxRank> order;
-      choose_axis_order(plan_.ndim, shape_, sources.data(), static_cast<int>(sources.size()),
-                        order.data());
+      if (step.copies && sources.size() == 1 && repeats_items(sources[0]))
+        order_of_copy(sources[0], order.data());
+      else
+        choose_axis_order(plan_.ndim, shape_, sources.data(), static_cast<int>(sources.size()),
+                          order.data());
       for (int position = 0; position < plan_.ndim; ++position)
         ranks[i][order[position]] = plan_.ndim - position;
       if (step.result >= 0)

@@ -47,7 +47,7 @@ void init_reduction(Reduction *self, LoopAddress loop, int slot, int typenum, in
 void init_plan(Plan *self, uintptr_t function, int ndim, int width, int64_t tile_size, double cost,
                bool foreign, std::vector<uint8_t> rolled, int n_stores, int n_scalars,
                std::vector<int> itemsizes, std::vector<int> result_types,
-               const std::vector<std::pair<std::vector<int>, int>> &order_steps,
+               const std::vector<std::tuple<std::vector<int>, int, bool>> &order_steps,
                const std::vector<std::tuple<LoopAddress, std::vector<int>, int>> &calls,
                std::optional<Reduction> reduction, unsigned watched, bool interrupts,
                nb::handle replayer) {
@@ -73,8 +73,8 @@ void init_plan(Plan *self, uintptr_t function, int ndim, int width, int64_t tile
   plan.interrupts = interrupts;
   plan.may_refuse = foreign || (interrupts && watched != 0);
   plan.replayer = nb::weakref(replayer);
-  for (const auto &[sources, result] : order_steps)
-    plan.order_steps.push_back({sources, result});
+  for (const auto &[sources, result, copies] : order_steps)
+    plan.order_steps.push_back({sources, result, copies});
   for (const auto &[loop, arguments, exponent_size] : calls) {
     if (arguments.size() > LoopCall::kMaxArguments)
       throw nb::value_error("a loop called from a kernel has at most 4 arguments");

@@ -39,6 +39,7 @@ struct LoopCall {
 struct OrderStep {
   std::vector<int> sources; // the slot of a load or a store, or ~i for step i
   int result;               // which result it is, or -1
+  bool copies;              // made like its one source, rather than by a ufunc
 };
 
 struct Reduction {

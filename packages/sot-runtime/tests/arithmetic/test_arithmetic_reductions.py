@@ -110,3 +110,10 @@ def test_warnings_and_errors_are_numpys(text):
 @pytest.mark.parametrize("text", ["a.sum((0, 0))", "a.argmax(2)", "a.cumsum((0,))", "a.sum([0])"])
 def test_bad_axes(text):
     agree(formula(text), (sample((3, 3)),), generated=False, may_exit=True)
+
+
+@pytest.mark.parametrize("size", [3, 20])
+def test_an_unused_sum_still_warns(size):
+    function = formula("(a.sum(axis=1), 1)[1]")
+    agree(function, (sample((size, size)),))
+    agree(function, (np.full((size, size), 1e308),), may_exit=True)

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
-from arithmetic_harness import agree, edges, formula, sample
+from arithmetic_harness import agree, described, edges, formula, sample
+
+from sot_runtime import jit, stats
 
 SIZES = [5, 17, 31, 64, 1025]
 
@@ -108,3 +110,23 @@ def test_other_libraries_ufuncs():
     for function in (lambda a: special.gammaln(a), lambda a: special.gammaln(a[0])):
         with special.errstate(singular="raise"):
             agree(function, (np.zeros(40),), (np.ones(40),), may_exit=True)
+
+
+def test_copies_of_a_broadcast_view_have_numpys_layout():
+    function = formula("a.astype('f4'), np.roll(a, 1, 0), a + np.float64(1), a.astype('f4') * 2")
+    compiled = jit(function)
+    for view in (np.broadcast_to(sample(30, "i4"), (20, 30)), np.broadcast_to(1, (20, 30))):
+        assert described(compiled(view)) == described(function(view))
+    assert stats(compiled).compiles
+
+
+def test_a_row_copied_from_a_column_that_crosses_it():
+    def copy(m, other):
+        other[0] = m[:, 0]
+        m[1] = m[:, -1]
+
+    agree(copy, *[(sample((n, n)), sample((n, n), seed=1)) for n in (4, 40)], may_exit=True)
+
+
+def test_remainder_of_the_least_integer():
+    agree(formula("a % b", "a, b"), (np.array([-128, 7, 9], "i1"), np.array([-1, -1, -2], "i1")))

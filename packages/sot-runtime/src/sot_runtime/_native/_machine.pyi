@@ -44,7 +44,7 @@ class Plan:
         n_scalars: int,
         itemsizes: Sequence[int],
         result_types: Sequence[int],
-        order_steps: Sequence[tuple[Sequence[int], int]],
+        order_steps: Sequence[tuple[Sequence[int], int, bool]],
         calls: Sequence[tuple[tuple[int, int], Sequence[int], int]],
         reduction: ReductionPlan | None,
         watched: int,

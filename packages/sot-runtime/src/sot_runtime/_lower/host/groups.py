@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from sot_runtime._lower.kernels import LoopNest, build_nest
-from sot_runtime._lower.kernels.nest import is_array, type_of
-from sot_sir import ApiStatement, CallStatement, Symbol
+from sot_runtime._lower.kernels.nest import is_array, statements_of, type_of
+from sot_sir import ApiStatement, CallStatement, StatementIR, Symbol
 from sot_symbolic import ArgSourceCtx, ShapeDimSource
 
 from .function import RAISE, HostFunction, lowers
@@ -49,11 +49,45 @@ def _stretch(h: HostFunction, stmt: ApiStatement) -> None:
     h.arrays[result] = replace(base, shape=tuple(shape), strides=tuple(strides))
 
 
+def _vector_copies(group: StatementIR, stmt: CallStatement) -> list[tuple[Symbol, ...]]:
+    """Each target and source of a plain copy between two existing arrays of one axis."""
+    given = {symbol for symbol in stmt.inputs if type_of(symbol).ndim == 1}
+    assigned = [each.inputs for each in statements_of(group) if each.op.name == "assign"]
+    return [pair for pair in assigned if given.issuperset(pair)]
+
+
+def _require_harmless_overlap(
+    h: HostFunction, target: Symbol, source: Symbol, stmt: CallStatement
+) -> None:
+    """NumPy copies such a pair in place if they run the same way, even if they overlap.
+
+    With unequal strides it may then read what it has just written, so that is left to NumPy.
+    """
+    out, owners = h.out, {h.ownership.owner[target], h.ownership.owner[source]}
+    a, b = h.arrays[target].strides[0], h.arrays[source].strides[0]
+    if a == b or (len(owners) > 1 and not owners.isdisjoint(h.on_stack)):
+        return
+    same_way = out.value(f"icmp sge i64 {out.value(f'xor i64 {a}, {b}')}, 0")
+    for other in (a, "0"):
+        same_way = out.value(f"and i1 {same_way}, {out.value(f'icmp ne i64 {b}, {other}')}")
+    examine, onward = out.new_label(), out.new_label()
+    out.line(f"br i1 {same_way}, label %{examine}, label %{onward}")
+    out.start_block(examine)
+    size = f"i64 {type_of(target).dtype.itemsize}"
+    regions = [(size, "i64 1", f"ptr {h.words(h.describe(each))}") for each in (target, source)]
+    disjoint = h.call("i64", "sot_disjoint", *regions[0], *regions[1])
+    h.require(out.value(f"icmp ne i64 {disjoint}, 0"), stmt.snapshot)
+    out.line(f"br label %{onward}")
+    out.start_block(onward)
+
+
 def lower_group(h: HostFunction, stmt: CallStatement) -> None:
     group = h.factory[stmt.name]
     nest = build_nest(group)
+    for target, source in _vector_copies(group, stmt):
+        _require_harmless_overlap(h, target, source, stmt)
     if is_small(nest, h.policy):
-        SmallGroup(h, nest, stmt.snapshot).lower()
+        SmallGroup(h, nest, stmt.snapshot).lower(stmt.outputs)
         return
 
     rank = len(nest.shape)
@@ -74,7 +108,9 @@ def lower_group(h: HostFunction, stmt: CallStatement) -> None:
     h.unless(h.out.value(f"icmp sge i64 {status}, 0"), RAISE)
     h.require(h.out.value(f"icmp eq i64 {status}, 0"), stmt.snapshot)
     for index, symbol in enumerate(outputs):
-        if is_array(symbol):
+        if is_array(symbol) and symbol not in stmt.outputs:  # reduced only for its warnings
+            h.call("void", "sot_array_release", f"ptr {h.word(results, 8 * index, 'ptr')}")
+        elif is_array(symbol):
             h.own(symbol, h.word(results, 8 * index, "ptr"))
         else:
             h.values[symbol] = h.from_memory(scalar, type_of(symbol).dtype)

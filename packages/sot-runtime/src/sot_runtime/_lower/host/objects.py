@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from sot_infermeta import DataLayout, MetaTensor, ValueKind
 from sot_runtime._lower.kernels import llvm_type
 from sot_runtime._lower.kernels.nest import is_array, type_of
-from sot_runtime._native import _frames
 from sot_sir import ApiStatement, MethodStatement, Snapshot, Statement, Symbol
 
 from .function import LIKELY, HostFunction, lowers
@@ -178,9 +177,12 @@ def lower_method_call(h: HostFunction, stmt: MethodStatement) -> None:
 @lowers("poll")
 def _poll(h: HostFunction, stmt: ApiStatement) -> None:
     out = h.out
-    flag = out.value(f"load volatile i32, ptr inttoptr (i64 {_frames.POLL_ADDRESS} to ptr)")
+    out.declare("declare ptr @sot_attention()")
+    if (fetch := "  %attention = call ptr @sot_attention()") not in h.stack_space:
+        h.stack_space.append(fetch)  # each thread has its own flag
+    flag = out.value("load volatile i8, ptr %attention")
     attend, onward = out.new_label(), out.new_label()
-    calm = out.value(f"icmp eq i32 {flag}, 0")
+    calm = out.value(f"icmp eq i8 {flag}, 0")
     out.line(f"br i1 {calm}, label %{onward}, label %{attend}, {LIKELY}")
     out.start_block(attend)
     # If other code has run, it may have changed a variable that the loop reads.

@@ -169,10 +169,19 @@ class SmallGroup:
             fits = h.out.value(f"icmp eq i{self._width} {bits}, -1")
         h.require(fits, self._snapshot)
 
+    def _without_minus_one(self, divisors: str, dtype: DType) -> str:
+        """Dividing by 1 leaves the same remainder, and cannot overflow."""
+        h, width, flags = self._h, self._width, np.dtype(bool)
+        minus, plus = (self._pack([number] * width, dtype) for number in ("-1", "1"))
+        found = evaluate(h, "equal", [dtype, dtype], flags, [divisors, minus], width)
+        return evaluate(h, "where", [flags, dtype, dtype], dtype, [found, plus, divisors], width)
+
     def _compute(self, node: Node, operands: list[str]) -> str:
         h, sources = self._h, [self._nest.nodes[index] for index in node.operands]
         dtypes = [source.dtype for source in sources]
         if node.dtype.kind in "iu" and node.op in (*_DIVISIONS, "power"):
+            if node.op == "remainder" and node.dtype.kind == "i":
+                operands = [operands[0], self._without_minus_one(operands[1], node.dtype)]
             pairs = list(zip(*(self._unpack(each, node.dtype) for each in operands), strict=True))
             for pair in pairs:
                 checked_integer(h, node.op, node.dtype, list(pair), self._snapshot, wraps=True)
@@ -187,7 +196,7 @@ class SmallGroup:
         h.watch.add(node.op, (value, node.dtype), typed, self._width)
         return value
 
-    def lower(self) -> None:
+    def lower(self, outputs: Sequence[Symbol]) -> None:
         h, nest = self._h, self._nest
         h.watch_snapshot = self._snapshot
         values: list[str] = []
@@ -207,6 +216,7 @@ class SmallGroup:
             )
         h.settle_floats()
         for symbol, vector in results:
-            self._define(symbol, vector)
+            if symbol in outputs:
+                self._define(symbol, vector)
         for symbol, node_index in nest.stores:
             self._store(symbol, values[node_index])

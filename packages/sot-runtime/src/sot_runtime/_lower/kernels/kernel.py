@@ -96,7 +96,7 @@ def _reduction_plan(
     )
 
 
-def _order_steps(nest: LoopNest) -> list[tuple[list[int], int]]:
+def _order_steps(nest: LoopNest) -> list[tuple[list[int], int, bool]]:
     """`OrderStep`s in native/machine/plan.h."""
     results = {symbol: number for number, (symbol, _) in enumerate(nest.results)}
     if not any(sources for symbol, sources in nest.order_sources if symbol in results):
@@ -105,7 +105,7 @@ def _order_steps(nest: LoopNest) -> list[tuple[list[int], int]]:
     places = {load.array: slot for slot, load in enumerate(given)}
     places.update((symbol, ~step) for step, (symbol, _) in enumerate(nest.order_sources))
     return [
-        ([places[source] for source in sources], results.get(symbol, -1))
+        ([places[source] for source in sources], results.get(symbol, -1), symbol in nest.copies)
         for symbol, sources in nest.order_sources
     ]
 

@@ -56,6 +56,7 @@ class LoopNest:
     # Each array that the group makes, in order, with the arrays from which NumPy would choose its
     # memory order. An array that is known to be in C order has none.
     order_sources: tuple[tuple[Symbol, tuple[Symbol, ...]], ...] = ()
+    copies: frozenset[Symbol] = frozenset()  # those made by `astype` or `roll`, not by a ufunc
 
 
 def type_of(symbol: Symbol) -> MetaTensor:
@@ -130,6 +131,19 @@ class _NestBuilder:
             self.stores[target] = node
 
 
+def _copies(statements: tuple[ApiStatement, ...]) -> frozenset[Symbol]:
+    """A cast that comes from the same instruction as its user is only a ufunc's own conversion."""
+    uses = {
+        (symbol, id(stmt.stack[-1])) for stmt in statements if stmt.stack for symbol in stmt.inputs
+    }
+    return frozenset(
+        stmt.outputs[0]
+        for stmt in statements
+        if stmt.op.name in ("cast", "roll")
+        and not (stmt.stack and (stmt.outputs[0], id(stmt.stack[-1])) in uses)
+    )
+
+
 def build_nest(group: StatementIR) -> LoopNest:
     statements = statements_of(group)
     builder = _NestBuilder()
@@ -148,4 +162,5 @@ def build_nest(group: StatementIR) -> LoopNest:
         stores=tuple(builder.stores.items()),
         reduction=builder.reduction,
         order_sources=tuple(builder.order_sources.items()),
+        copies=_copies(statements),
     )
