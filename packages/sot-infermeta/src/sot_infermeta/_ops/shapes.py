@@ -14,10 +14,14 @@ ONE = DimExpr.of(1)
 _unknown_sizes = itertools.count()
 
 
+def unknown_size() -> DimExpr:
+    return DimExpr.symbol(f"_size{next(_unknown_sizes)}")
+
+
 def size_of(size: MetaTensor) -> DimExpr:
     """An int operand as a size. One of which nothing is known gets a symbol of its own."""
     require_ints([size], "a size")
-    return DimExpr.symbol(f"_size{next(_unknown_sizes)}") if size.value is None else size.value
+    return unknown_size() if size.value is None else size.value
 
 
 def show(shape: Sequence[DimExpr]) -> str:

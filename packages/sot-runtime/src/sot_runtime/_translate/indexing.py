@@ -1,157 +1,257 @@
-"""Basic indexing of arrays: views, and reads and writes of one element."""
+"""Subscripts of arrays. Integer arrays and masks become gathers and scatters over a basic view."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
-from . import elementwise
-from .numbers import as_index, choose, compute, size_of
-from .stops import Raises
+import numpy as np
+
+from sot_infermeta import DataLayout
+
+from . import elementwise, slicing
+from .array_arguments import (
+    array_of,
+    declining,
+    given,
+    known_axis,
+    only_if,
+    option,
+    require,
+    sizes_of,
+)
+from .array_building import (
+    allocate,
+    as_array,
+    broadcast_sizes,
+    converted,
+    copied,
+    emitted,
+    flat,
+    from_nested,
+    in_c_order,
+    is_ordered,
+    long_axes,
+    move_axes,
+    reshape,
+    select,
+    transpose,
+    with_rank,
+    write,
+)
+from .numbers import as_index, count_of, expression, size_of
+from .registry import method, translates
+from .searching import coordinates
 from .tracer import Tracer
-from .values import MAX_RANK, Composite, Const, Traced, Value, is_array, is_none, is_tuple
+from .values import (
+    INT,
+    MAX_RANK,
+    NONE,
+    Composite,
+    Const,
+    Ref,
+    Traced,
+    Value,
+    constant,
+    is_array,
+    is_none,
+    is_tuple,
+    scalar_type,
+    tuple_of,
+)
+
+_WHOLE = constant(slice(None))
+_UPDATES = (np.add, np.subtract, np.multiply, np.maximum, np.minimum)
 
 
-def _position(t: Tracer, index: Value, size: Value) -> Value:
-    if isinstance(index, Const) and isinstance(size, Const):
-        if not -size.value <= index.value < size.value:
-            raise Raises
-        return Const(index.value % size.value)
-    return Traced(t.emit("index", t.operand(index), t.operand(size)))
+@dataclass(frozen=True, slots=True)
+class _Picks:
+    """An advanced index, as positions of one shape along the first axes of a view."""
+
+    view: Traced
+    indices: list[Traced]
+    place: int  # of the positions' axes among the result's
+    is_ordered: bool  # whether NumPy visits the positions in C order
 
 
-def _bound(t: Tracer, bound: Value, size: Value, low: int | None, high: Value | None) -> Value:
-    """A slice's bound, counted from the start, and clamped only on the side that is given.
-
-    Past the other side the slice is empty anyway, and leaving it open keeps lengths simple enough
-    for `a[1:]` and `a[:-1]` to be proved equal.
-    """
-
-    def from_start() -> Value:
-        return bound if high is None else compute(t, "min", bound, high)
-
-    def from_end() -> Value:
-        counted = compute(t, "add", size, bound)
-        return counted if low is None else compute(t, "max", counted, low)
-
-    negative = compute(t, "lt", bound, 0)
-    if isinstance(negative, Const):
-        return from_end() if negative.value else from_start()
-    return choose(t, negative, from_end(), from_start())
-
-
-def _slice(t: Tracer, array: Traced, axis: int, start: Value, stop: Value, step: int) -> Traced:
-    size = size_of(t, array, axis)
-    if step > 0:
-        first = Const(0) if is_none(start) else _bound(t, start, size, 0, None)
-        span = compute(
-            t, "sub", size if is_none(stop) else _bound(t, stop, size, None, size), first
-        )
-    else:
-        last = compute(t, "sub", size, 1)
-        first = last if is_none(start) else _bound(t, start, size, None, last)
-        span = compute(t, "sub", first, -1 if is_none(stop) else _bound(t, stop, size, -1, None))
-    rounded_up = compute(t, "add", compute(t, "max", span, 0), abs(step) - 1)
-    length = compute(t, "floordiv", rounded_up, abs(step))
-    if isinstance(length, Const) and length.value == 0:
-        first = Const(0)
-    operands = map(t.operand, (array, first, length, Const(step)))
-    return Traced(t.emit("slice", *operands, axis=axis))
-
-
-def _slice_parts(t: Tracer, index: Composite) -> tuple[Value, Value, int] | None:
-    start, stop, step = map(t.read, index.parts)
-    bounds = [bound if is_none(bound) else as_index(t, bound) for bound in (start, stop)]
-    stride = Const(1) if is_none(step) else as_index(t, step)
-    known = stride and t.specialise(stride)
-    if bounds[0] is None or bounds[1] is None or known is None or known.value == 0:
-        return None
-    # Known offsets let the lengths of a stencil's slices be proved equal, so that they fuse.
-    return t.inputs.settled_int(bounds[0]), t.inputs.settled_int(bounds[1]), known.value
-
-
-def _is_ellipsis(part: Value) -> bool:
-    return isinstance(part, Const) and part.value is ...
-
-
-class _Index:
-    """An index sorted by what it does. Axes are counted after the steps listed before."""
-
-    def __init__(self) -> None:
-        self.selects: list[tuple[int, Value]] = []
-        self.slices: list[tuple[int, tuple[Value, Value, int]]] = []
-        self.expands: list[int] = []
-        self.is_element = False
-
-
-def _parse(t: Tracer, array: Traced, index: Value) -> _Index | None:
+def _parts(t: Tracer, index: Value) -> list[Value]:
     index = t.read(index)
-    parts = [t.read(part) for part in index.parts] if is_tuple(index) else [index]
-    ellipses = sum(map(_is_ellipsis, parts))
-    skipped = array.type.ndim - (len(parts) - ellipses - sum(map(is_none, parts)))
-    if ellipses > 1 or skipped < 0:
-        return None
-    parsed, kept = _Index(), 0
-    for part in parts:
-        if _is_ellipsis(part):
-            kept += skipped
-        elif is_none(part):
-            parsed.expands.append(kept + len(parsed.expands))
-        elif isinstance(part, Composite) and part.cls is slice:
-            if (bounds := _slice_parts(t, part)) is None:
-                return None
-            if not (is_none(bounds[0]) and is_none(bounds[1]) and bounds[2] == 1):
-                parsed.slices.append((kept, bounds))
-            kept += 1
-        elif (position := as_index(t, part)) is not None:
-            parsed.selects.append((kept, position))
-        else:
-            return None
-    left = array.type.ndim - len(parsed.selects)
-    parsed.is_element = left == 0 and not ellipses and not parsed.expands
-    return parsed if parsed.is_element or 0 < left <= MAX_RANK - len(parsed.expands) else None
+    return [t.read(part) for part in index.parts] if is_tuple(index) else [index]
 
 
-def _view(t: Tracer, array: Traced, index: _Index) -> Traced:
-    for axis, position in index.selects:
-        checked = _position(t, position, size_of(t, array, axis))
-        array = Traced(t.emit("select", array.symbol, t.operand(checked), axis=axis))
-    for axis, bounds in reversed(index.slices):  # last axis first keeps the best layout claim
-        array = _slice(t, array, axis, *bounds)
-    for axis in index.expands:
-        array = Traced(t.emit("expand", array.symbol, axis=axis))
-    return array
+def _is_advanced(part: Value) -> bool:
+    return is_array(part) or is_tuple(part) or isinstance(part, Ref)
 
 
-def _positions(t: Tracer, array: Traced, index: _Index) -> Sequence[Value]:
-    return [
-        _position(t, position, size_of(t, array, axis))
-        for axis, (_, position) in enumerate(index.selects)
-    ]
+def _is_mask(part: Value) -> bool:
+    return is_array(part) and part.type.dtype.kind == "b"
+
+
+def _axes_taken(part: Value) -> int:
+    if _is_mask(part):
+        return array_of(part).type.ndim
+    return 0 if is_none(part) or slicing.is_ellipsis(part) else 1
+
+
+def _mask_positions(t: Tracer, view: Traced, first: int, mask: Traced) -> list[Traced]:
+    for axis in range(mask.type.ndim):
+        require(t, size_of(t, mask, axis), "eq", size_of(t, view, first + axis))
+    return coordinates(t, mask)
+
+
+def _of_one_shape(t: Tracer, indices: list[Traced]) -> list[Traced]:
+    """Positions as the routines take them: vectors of int64, or arrays of it in C order."""
+    sizes, found = broadcast_sizes(t, indices), []
+    for index in indices:
+        only_if(index.type.dtype.kind in "iu")
+        spans = [size != 1 for size in index.type.shape] == [expression(n) != 1 for n in sizes]
+        usable = index.type.ndim == 1 or index.type.layout is DataLayout.C
+        if not (spans and usable):
+            index = write(t, allocate(t, sizes, INT.dtype), index)
+        found.append(converted(t, index, INT.dtype))
+    return found
+
+
+def _pick(t: Tracer, array: Traced, index: Value) -> _Picks:
+    parts = [as_array(t, part) if _is_advanced(part) else part for part in _parts(t, index)]
+    skipped = array.type.ndim - sum(map(_axes_taken, parts))
+    only_if(skipped >= 0)
+    first = parts[0]
+    is_one_mask = len(parts) == 1 and _is_mask(first) and not skipped
+    if is_one_mask and is_array(first) and array.type.layout is DataLayout.C:
+        for own, size in zip(sizes_of(t, first), sizes_of(t, array), strict=True):
+            require(t, own, "eq", size)
+        return _Picks(flat(t, array), coordinates(t, flat(t, first)), 0, True)
+
+    basic: list[Value] = []
+    arrays: dict[int, Traced] = {}  # by the first axis of the view that each indexes
+    advanced: list[tuple[int, int]] = []  # the number and axis of each. Here integers count too.
+    axis = 0
+    for number, part in enumerate(parts):
+        if is_array(part) or scalar_type(part):
+            advanced.append((number, axis))
+        if is_array(part):
+            arrays[axis] = part
+        basic += [_WHOLE] * _axes_taken(part) if is_array(part) else [part]
+        if not scalar_type(part):
+            axis += skipped if slicing.is_ellipsis(part) else _axes_taken(part) or 1
+    view = array_of(given(slicing.get_item(t, array, tuple_of(*basic))))
+
+    indices: list[Traced] = []
+    picked: list[int] = []
+    for axis, part in arrays.items():
+        indices += _mask_positions(t, view, axis, part) if _is_mask(part) else [part]
+        picked += range(axis, axis + _axes_taken(part))
+    positions = _of_one_shape(t, indices)
+    only_if(positions[0].type.ndim + view.type.ndim - len(picked) <= MAX_RANK)
+    # The routine itself refuses several vectors of which one runs backwards.
+    in_order = len(indices) == indices[0].type.ndim == 1 or all(
+        old.type.layout is DataLayout.C or old == new
+        for old, new in zip(indices, positions, strict=True)
+    )
+    order = [*picked, *(axis for axis in range(view.type.ndim) if axis not in picked)]
+    adjacent = advanced[-1][0] - advanced[0][0] == len(advanced) - 1
+    place = advanced[0][1] if adjacent else 0
+    return _Picks(transpose(t, view, order), positions, place, in_order)
+
+
+@declining
+def _gather(t: Tracer, array: Traced, index: Value) -> Traced:
+    picks = _pick(t, array, index)
+    view, rank = picks.view, picks.indices[0].type.ndim
+    # NumPy orders the result's axes as those of the indices and of the array are ordered.
+    only_if(rank == 1 or picks.is_ordered)
+    only_if(is_ordered(array) or long_axes(view, slice(len(picks.indices), None)) <= 1)
+    return move_axes(t, emitted(t, "gather", view, *picks.indices), 0, rank, picks.place)
+
+
+def _fitted(t: Tracer, picks: _Picks, values: Traced) -> Traced:
+    """`values` with one axis along the positions, and then the view's other axes."""
+    outer, inner = sizes_of(t, picks.indices[0]), sizes_of(t, picks.view)[len(picks.indices) :]
+    rank = len(outer) + len(inner)
+    only_if(values.type.ndim <= rank)
+    values = move_axes(t, with_rank(t, values, rank), picks.place, len(outer), 0)
+    own = sizes_of(t, values)
+    for size, wanted in zip(own, outer + inner, strict=True):
+        if expression(size) != 1:
+            require(t, size, "eq", wanted)
+    if len(outer) > 1 and long_axes(values, slice(len(outer))):
+        whole = allocate(t, outer + own[len(outer) :], values.type.dtype)
+        count = count_of(t, whole, range(len(outer)))
+        return reshape(t, write(t, whole, values), [count, *own[len(outer) :]])
+    for _ in outer[1:]:
+        values = select(t, values, 0, 0)
+    return values
+
+
+@declining
+def _scatter(t: Tracer, array: Traced, index: Value, value: Value, update: str) -> Value:
+    picks, dtype = _pick(t, array, index), array.type.dtype
+    only_if(picks.is_ordered)
+    elementwise.require_writeable(t, array)
+    if is_array(value):
+        values = converted(t, _fitted(t, picks, value), dtype)
+    else:
+        values = Traced(given(elementwise.element(t, value, dtype)))
+    indices = [flat(t, each) for each in picks.indices]
+    emitted(t, "scatter", picks.view, values, *indices, update=update)
+    return NONE
 
 
 def get_item(t: Tracer, array: Traced, index: Value) -> Value | None:
-    if (parsed := _parse(t, array, index)) is None:
-        return None
-    if parsed.is_element:
-        return Traced(t.emit("load", array.symbol, *map(t.operand, _positions(t, array, parsed))))
-    view = _view(t, array, parsed)
-    return Traced(t.emit("alias", array.symbol)) if view is array else view
+    if any(map(_is_advanced, _parts(t, index))):
+        return _gather(t, array, index)
+    return slicing.get_item(t, array, index)
+
+
+@declining
+def _blend(t: Tracer, array: Traced, mask: Traced, value: Value) -> Value:
+    """`array[mask] = value` for a number, as an elementwise statement that can fuse."""
+    only_if(mask.type.ndim == array.type.ndim)
+    filler = Traced(given(elementwise.element(t, value, array.type.dtype)))
+    for own, size in zip(sizes_of(t, mask), sizes_of(t, array), strict=True):
+        require(t, own, "eq", size)
+    return write(t, array, given(elementwise.where(t, mask, filler, array)))
 
 
 def set_item(t: Tracer, array: Traced, index: Value, value: Value) -> bool:
-    """`array[index] = value` for a number or an array. False if nothing was done."""
+    """`array[index] = value`, where `value` may be a nested sequence. False if nothing was done."""
     index, value = t.read(index), t.read(value)
-    if is_array(index) and index.type.dtype == bool and index.type.shape == array.type.shape:
-        filler = elementwise.element(t, value, array.type.dtype)
-        blend = filler and elementwise.where(t, index, Traced(filler), array)
-        return blend is not None and elementwise.assign(t, array, blend)
-    if (parsed := _parse(t, array, index)) is None:
+    source = value if isinstance(value, Traced | Const) else from_nested(t, value, array.type.dtype)
+    if source is None:
         return False
-    if not parsed.is_element:
-        return elementwise.assign(t, _view(t, array, parsed), value)
-    if (converted := elementwise.element(t, value, array.type.dtype)) is None:
-        return False
-    positions = _positions(t, array, parsed)
-    elementwise.require_writeable(t, array)
-    t.emit("store", array.symbol, converted, *map(t.operand, positions))
-    return True
+    if not any(map(_is_advanced, _parts(t, index))):
+        return slicing.set_item(t, array, index, source)
+    if _is_mask(index) and _blend(t, array, array_of(index), source):
+        return True
+    return _scatter(t, array, index, source, "assign") is not None
+
+
+@method(np.ufunc, "at")
+@declining
+def _at(t: Tracer, ufunc: Value, array: Value, index: Value, value: Value, /) -> Value | None:
+    function, target = option(ufunc, *_UPDATES), array_of(array)
+    dtype = target.type.dtype
+    # Which of two zeros or NaNs a float maximum keeps depends on NumPy's loop.
+    only_if(dtype.kind in ("iu" if function in (np.maximum, np.minimum) else "iuf"))
+    only_if(any(map(_is_advanced, _parts(t, index))))
+    if isinstance(value, Composite | Ref):
+        value = as_array(t, value)
+    # A Python number is not weak here.
+    only_if(np.result_type(dtype, given(elementwise.type_of(value)).dtype) == dtype)
+    return _scatter(t, target, index, value, function.__name__)
+
+
+@translates(np.take)
+@method(np.ndarray, "take")
+@declining
+def _take(t: Tracer, a: Value, /, indices: Value, axis: Value = NONE) -> Value:
+    array = flat(t, array_of(a)) if is_none(axis) else array_of(a)
+    along = 0 if is_none(axis) else known_axis(t, axis, array.type.ndim)
+    if (position := as_index(t, indices)) is not None:
+        taken = given(slicing.get_item(t, array, tuple_of(*[_WHOLE] * along, position)))
+        return copied(t, taken) if is_array(taken) else taken
+    index = as_array(t, indices)
+    only_if(np.can_cast(index.type.dtype, INT.dtype))
+    only_if(index.type.ndim + array.type.ndim - 1 <= MAX_RANK)
+    taken = emitted(t, "gather", move_axes(t, array, along, 1, 0), *_of_one_shape(t, [index]))
+    return in_c_order(t, move_axes(t, taken, 0, index.type.ndim, along))

@@ -1,19 +1,15 @@
-"""Code for making arrays and views, for single elements, and for small matrix products."""
+"""Code for making arrays and views, and for single elements."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from sot_runtime._lower.kernels import find_loop
-from sot_runtime._lower.kernels.nest import is_array, type_of
+from sot_runtime._lower.kernels.nest import type_of
 from sot_sir import ApiStatement, Symbol
 
-from .function import ArrayValue, HostFunction, known_strides, lowers
-from .scalars import call_loop, evaluate, load_lanes
+from . import library_loops, routines  # noqa: F401  (they fill LOWERINGS)
+from .function import _WRITEABLE, ArrayValue, HostFunction, known_strides, lowers
 
 
 def address(h: HostFunction, array: ArrayValue, indices: Sequence[str]) -> str:
@@ -57,6 +53,7 @@ def _store(h: HostFunction, stmt: ApiStatement) -> None:
 
 
 @lowers("slice", "select", "expand", "transpose", "reshape", "alias")
+@lowers("broadcast", "diagonal", "windows")
 def _view(h: HostFunction, stmt: ApiStatement) -> None:
     (source, *operands), (result,) = stmt.inputs, stmt.outputs
     base, numbers, type_ = h.arrays[source], _numbers(h, operands), type_of(result)
@@ -76,6 +73,16 @@ def _view(h: HostFunction, stmt: ApiStatement) -> None:
         case "transpose":
             shape = [shape[each] for each in stmt.attr("axes")]
             strides = [strides[each] for each in stmt.attr("axes")]
+        case "broadcast":
+            sizes = zip(type_of(source).shape, strides, strict=True)
+            shape, strides = numbers, ["0" if size == 1 else stride for size, stride in sizes]
+        case "diagonal":
+            shape.pop()
+            strides[-2:] = [h.out.value(f"add i64 {strides[-2]}, {strides[-1]}")]
+        case "windows":
+            spare = h.out.value(f"sub i64 {shape[axis]}, {numbers[0]}")
+            shape[axis] = h.out.value(f"add i64 {spare}, 1")
+            shape, strides = [*shape, numbers[0]], [*strides, strides[axis]]
         case "reshape":
             shape, strides = numbers, [str(type_.dtype.itemsize)]
             for size in reversed(shape[1:]):
@@ -89,9 +96,21 @@ def _view(h: HostFunction, stmt: ApiStatement) -> None:
         base, data=data, shape=tuple(shape), strides=tuple(strides), offset=offset
     )
     if h.ownership.owner[result] == result:
-        arguments = f"ptr {base.handle}", f"ptr {data}", f"i64 {len(shape)}"
-        layout = h.words(h.describe(result)[1:])
-        h.own(result, h.non_null(h.call("ptr", "sot_array_view", *arguments, f"ptr {layout}")))
+        h.own(result, _new_view(h, result))
+
+
+def _new_view(h: HostFunction, symbol: Symbol) -> str:
+    array = h.arrays[symbol]
+    arguments = f"ptr {array.handle}", f"ptr {array.data}", f"i64 {len(array.shape)}"
+    layout = h.words(h.describe(symbol)[1:])
+    return h.non_null(h.call("ptr", "sot_array_view", *arguments, f"ptr {layout}"))
+
+
+@lowers("read_only")
+def _read_only(h: HostFunction, stmt: ApiStatement) -> None:
+    view = _new_view(h, stmt.inputs[0])
+    h.store_words(h.offset(view, _WRITEABLE), ["i64 0"])
+    h.own(stmt.outputs[0], view)
 
 
 @lowers("check_disjoint")
@@ -102,30 +121,3 @@ def _check_disjoint(h: HostFunction, stmt: ApiStatement) -> None:
         arguments += [f"i64 {type_.dtype.itemsize}", f"i64 {type_.ndim}", f"ptr {words}"]
     disjoint = h.call("i64", "sot_disjoint", *arguments)
     h.require(h.out.value(f"icmp ne i64 {disjoint}, 0"), stmt.snapshot)
-
-
-@lowers("matmul")
-def _matmul(h: HostFunction, stmt: ApiStatement) -> str | None:
-    """Call the loop for `(m, n), (n, p) -> (m, p)`. A missing axis has size 1 and stride 0."""
-    a, b = (h.arrays[symbol] for symbol in stmt.inputs)
-    (result,), dtype = stmt.outputs, type_of(stmt.outputs[0]).dtype
-    rows, columns = a.shape[:-1], b.shape[1:]
-    if is_array(result):
-        h.allocate(result, [*rows, *columns], stmt.snapshot)
-    data = h.arrays[result].data if is_array(result) else h.reserve(8)
-    strides = h.arrays[result].strides if is_array(result) else ()
-    sizes = ["1", *(rows or "1"), b.shape[0], *(columns or "1")]
-    steps = [*"000", *"0" * (not rows), *a.strides, *b.strides, *"0" * (not columns)]
-    steps += [*"0" * (not rows), *strides, *"0" * (not columns)]
-    loop = find_loop(np.matmul, [dtype] * 3)
-    assert loop is not None
-    pointers = [f"ptr {pointer}" for pointer in (a.data, b.data, data)]
-    call_loop(h, loop, pointers, [f"i64 {n}" for n in sizes], [f"i64 {n}" for n in steps])
-
-    count = math.prod(map(int, (*rows, *columns)))
-    value = load_lanes(h, data, dtype, count)
-    if dtype.kind == "f" and h.policy.watched:  # NumPy decides whether that is worth a warning
-        finite = evaluate(h, "isfinite", [dtype], np.dtype(bool), [value], count)
-        bits = h.out.value(f"bitcast <{count} x i1> {finite} to i{count}") if count > 1 else finite
-        h.require(h.out.value(f"icmp eq i{count} {bits}, -1"), stmt.snapshot)
-    return None if is_array(result) else value

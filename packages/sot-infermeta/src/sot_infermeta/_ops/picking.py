@@ -1,0 +1,163 @@
+"""Ops that read, write, find or count by positions that are data."""
+
+from typing import Any
+
+import numpy as np
+
+from .._context import Out
+from .._errors import Refused
+from .._layout import DataLayout
+from .._meta_tensor import MetaConfig, MetaTensor
+from .._op import Effect, OpCategory, declare
+from .._schema import Value
+from .operands import (
+    Array,
+    array_or_element,
+    is_scalar,
+    require_array,
+    require_dense,
+    require_ints,
+    require_same_dtype,
+    require_scalar,
+    wrong_operand,
+)
+from .shapes import Shape, differ, show, unknown_size
+
+OTHER, C = OpCategory.OTHER, DataLayout.C
+_FINDS = Effect.READS | Effect.ALLOCATES
+UPDATES = ("assign", "add", "subtract", "multiply", "maximum", "minimum")
+
+
+def _require_vector(x: MetaTensor, name: str, dtype: Any = None) -> None:
+    require_array(x, name)
+    if x.ndim != 1 or (dtype is not None and x.dtype != dtype):
+        raise wrong_operand(name, f"a vector of {np.dtype(dtype or x.dtype)}", x)
+
+
+def _picked_shape(x: MetaTensor, indices: list[MetaTensor], config: MetaConfig) -> Shape:
+    require_array(x)
+    if not 0 < len(indices) <= x.ndim:
+        raise IndexError(f"an array of {x.ndim} axes cannot take {len(indices)} indices")
+    shape = indices[0].shape
+    for index in indices:
+        require_array(index, "an index")
+        if index.dtype != np.int64:
+            raise wrong_operand("an index", "of int64", index)
+        pairs = zip(index.shape, shape, strict=False)
+        if index.ndim != len(shape) or any(differ(a, b, config) for a, b in pairs):
+            raise IndexError(f"indices of shapes {show(shape)} and {show(index.shape)} differ")
+    return (*shape, *x.shape[len(indices) :])
+
+
+def _in_range(x: Array, indices: list[Array]) -> tuple[Array, ...]:
+    for index, size in zip(indices, x.shape, strict=False):
+        if ((index < -size) | (index >= size)).any():
+            raise Refused(f"an index is out of bounds for size {size}")
+    return tuple(indices)
+
+
+@declare("gather", OTHER, _FINDS | Effect.EXITS)
+def gather(
+    x: MetaTensor, indices: list[MetaTensor], config: MetaConfig, out: Out[MetaTensor]
+) -> None:
+    out.set(MetaTensor(x.dtype, _picked_shape(x, indices, config), C, x.place))
+
+
+@gather.kernel()
+def _gather(x: Array, indices: list[Array], out: Out[Array]) -> None:
+    out.set(np.ascontiguousarray(x[_in_range(x, indices)]))
+
+
+@declare("scatter", OTHER, Effect.READS | Effect.WRITES | Effect.EXITS)
+def scatter(
+    x: MetaTensor, values: MetaTensor, indices: list[MetaTensor], update: str, config: MetaConfig
+) -> None:
+    shape = _picked_shape(x, indices, config)
+    _require_vector(indices[0], "an index")
+    require_dense([values])
+    require_same_dtype(x, values)
+    if update not in UPDATES:
+        raise ValueError(f"update must be one of {', '.join(UPDATES)}, not {update!r}")
+    pairs = zip(values.shape, shape, strict=False)
+    if not is_scalar(values) and (
+        values.ndim != len(shape) or any(a != 1 and differ(a, b, config) for a, b in pairs)
+    ):
+        raise ValueError(f"values of shape {show(values.shape)} do not fit {show(shape)}")
+
+
+@scatter.kernel()
+def _scatter(x: Array, values: Value, indices: list[Array], update: str) -> None:
+    if update == "assign":
+        x[_in_range(x, indices)] = values
+    else:
+        getattr(np, update).at(x, _in_range(x, indices), values)
+
+
+@declare("nonzero", OTHER, _FINDS)
+def nonzero(mask: MetaTensor, out: Out[MetaTensor]) -> None:
+    require_array(mask, "mask")
+    if mask.dtype != bool or not mask.ndim:
+        raise wrong_operand("mask", "a bool array with an axis", mask)
+    out.set(MetaTensor(np.intp, (unknown_size(), mask.ndim), C, mask.place))
+
+
+@nonzero.kernel()
+def _nonzero(mask: Array, out: Out[Array]) -> None:
+    out.set(np.ascontiguousarray(np.argwhere(mask)))
+
+
+@declare("bincount", OTHER, _FINDS | Effect.EXITS)
+def bincount(
+    x: MetaTensor, length: MetaTensor, weights: list[MetaTensor], out: Out[MetaTensor]
+) -> None:
+    _require_vector(x, "x", np.int64)
+    require_ints([length], "a length")
+    if len(weights) > 1:
+        raise TypeError(f"bincount takes at most one array of weights, not {len(weights)}")
+    for each in weights:
+        _require_vector(each, "weights", np.float64)
+    out.set(MetaTensor(np.float64 if weights else np.intp, (unknown_size(),), C, x.place))
+
+
+@bincount.kernel()
+def _bincount(x: Array, length: Value, weights: list[Array], out: Out[Array]) -> None:
+    if length < 0 or (x < 0).any() or (weights and not x.size):
+        raise Refused("a bin or the length is negative, or there is nothing to weigh")
+    out.set(np.bincount(x, weights[0] if weights else None, length))
+
+
+@declare("searchsorted", OTHER, _FINDS)
+def searchsorted(table: MetaTensor, keys: MetaTensor, right: bool, out: Out[MetaTensor]) -> None:
+    _require_vector(table, "table")
+    require_dense([keys])
+    require_same_dtype(table, keys)
+    out.set(array_or_element(np.dtype(np.intp), keys.shape, C, table.place))
+
+
+@searchsorted.kernel()
+def _searchsorted(table: Array, keys: Value, right: bool, out: Out[Any]) -> None:
+    out.set(table.searchsorted(keys, "right" if right else "left"))
+
+
+@declare("interp", OTHER, _FINDS)
+def interp(
+    keys: MetaTensor,
+    xs: MetaTensor,
+    ys: MetaTensor,
+    left: MetaTensor,
+    right: MetaTensor,
+    out: Out[MetaTensor],
+) -> None:
+    _require_vector(xs, "xs", np.float64)
+    _require_vector(ys, "ys", np.float64)
+    require_dense([keys])
+    require_scalar(left, "left")
+    require_scalar(right, "right")
+    for each in (keys, left, right):
+        require_same_dtype(xs, each)
+    out.set(array_or_element(xs.dtype, keys.shape, C, xs.place))
+
+
+@interp.kernel()
+def _interp(keys: Value, xs: Array, ys: Array, left: Value, right: Value, out: Out[Any]) -> None:
+    out.set(np.interp(keys, xs, ys, left, right))

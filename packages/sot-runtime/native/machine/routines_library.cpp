@@ -1,0 +1,132 @@
+// Calls of NumPy's own loops for products and linear algebra, and of its random samplers.
+#include <cmath>
+
+#include "float_flags.h"
+#include "routines.h"
+#include "routines_support.h"
+
+#include <numpy/random/bitgen.h>
+
+namespace nb = nanobind;
+
+namespace {
+
+constexpr int kMaxOperands = 3;
+
+// What a sampler takes after the generator's state.
+enum Form { kNothing, kScale, kLocationAndScale, kInterval, kIntegers };
+
+// The parts of the bit generator that was drawn from last. Looking them up costs more than a draw.
+struct Source {
+  nb::object owner, acquire, release;
+  bitgen_t *state = nullptr;
+};
+
+Source source_of(nb::handle generator) {
+  // Never destroyed, since the interpreter is gone by then.
+  static Source &last = *new Source;
+  static const nb::handle name = PyUnicode_InternFromString("_bit_generator");
+  const nb::object owner = nb::getattr(generator, name);
+  if (owner.is(last.owner))
+    return last;
+  const nb::object lock = owner.attr("lock"), capsule = owner.attr("capsule");
+  Source found{owner, lock.attr("acquire"), lock.attr("release"),
+               static_cast<bitgen_t *>(PyCapsule_GetPointer(capsule.ptr(), "BitGenerator"))};
+  if (!found.state)
+    throw nb::python_error();
+  Source replaced = found;
+  std::swap(last, replaced);
+  return found;
+}
+
+double as_double(int64_t bits) {
+  double value;
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+bool is_valid(int64_t form, int64_t a, int64_t b) {
+  const double width = as_double(b) - as_double(a);
+  switch (form) {
+  case kScale:
+  case kLocationAndScale:
+    return !std::signbit(as_double(b));
+  case kInterval:
+    return std::isfinite(width) && !std::signbit(width);
+  default:
+    return form == kNothing || a < b;
+  }
+}
+
+template <class... Parameters>
+void fill(void *sampler, bitgen_t *state, int64_t count, void *out, Parameters... parameters) {
+  const auto sample = reinterpret_cast<double (*)(bitgen_t *, Parameters...)>(sampler);
+  for (int64_t i = 0; i < count; ++i)
+    static_cast<double *>(out)[i] = sample(state, parameters...);
+}
+
+void draw(void *sampler, bitgen_t *state, int64_t form, int64_t a, int64_t b, int64_t count,
+          void *out) {
+  using FillIntegers = void (*)(bitgen_t *, uint64_t, uint64_t, npy_intp, bool, void *);
+  WithoutGil released(count > kLongWork / 8);
+  switch (form) {
+  case kNothing:
+    return fill(sampler, state, count, out);
+  case kScale:
+    return fill(sampler, state, count, out, as_double(b));
+  case kLocationAndScale:
+    return fill(sampler, state, count, out, as_double(a), as_double(b));
+  case kInterval:
+    return fill(sampler, state, count, out, as_double(a), as_double(b) - as_double(a));
+  default:
+    const uint64_t span = static_cast<uint64_t>(b) - static_cast<uint64_t>(a) - 1;
+    reinterpret_cast<FillIntegers>(sampler)(state, a, span, count, false, out);
+  }
+}
+
+} // namespace
+
+int64_t sot_batched_loop(PyUFuncGenericFunction loop, void *data, int64_t operands, char **pointers,
+                         const npy_intp *sizes, const npy_intp *steps, int64_t batch_rank,
+                         const int64_t *batch, int64_t work, int64_t watched) {
+  const unsigned flags = flags_from_numpy(static_cast<unsigned>(watched));
+  int64_t count = 1;
+  for (int64_t axis = 0; axis < batch_rank; ++axis)
+    count *= batch[axis];
+  unsigned raised = 0;
+  {
+    WithoutGil released(static_cast<double>(count) * work > 8 * kLongWork);
+    take_flags(flags);
+    for (int64_t item = 0; item < count && !raised; ++item) {
+      char *at[kMaxOperands];
+      for (int64_t operand = 0; operand < operands; ++operand) {
+        at[operand] = pointers[operand];
+        for (int64_t axis = batch_rank - 1, rest = item; axis >= 0; rest /= batch[axis--])
+          at[operand] += rest % batch[axis] * batch[(operand + 1) * batch_rank + axis];
+      }
+      loop(at, sizes, steps, data);
+      raised = take_flags(flags);
+    }
+  }
+  if (PyErr_Occurred()) { // no memory for a work space, which NumPy will report itself
+    PyErr_Clear();
+    return 0;
+  }
+  return !raised;
+}
+
+int64_t sot_draw(PyObject *generator, void *sampler, int64_t form, int64_t a, int64_t b,
+                 int64_t count, void *out) {
+  if (!is_valid(form, a, b))
+    return 0;
+  try {
+    const Source source = source_of(generator);
+    source.acquire();
+    draw(sampler, source.state, form, a, b, count, out);
+    source.release();
+    return 1;
+  } catch (nb::python_error &error) {
+    error.restore();
+    return -1;
+  }
+}

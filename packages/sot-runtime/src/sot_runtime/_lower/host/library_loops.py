@@ -1,0 +1,144 @@
+"""Code that calls NumPy's own loops for products and linear algebra, and its random samplers."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from sot_runtime._lower.kernels import find_loop
+from sot_runtime._lower.kernels.nest import is_array, type_of
+from sot_sir import ApiStatement, Symbol
+
+from .function import RAISE, HostFunction, lowers
+from .routines import count, integers, require_done, result_space, result_value
+
+_INVALID = 8  # the float flag by which NumPy's loops report a singular matrix
+_LINALG = importlib.import_module("numpy.linalg._umath_linalg")
+
+# The C function behind each method of `Generator`, and its native `Form`.
+_SAMPLERS = {
+    "random": ("random_standard_uniform", 0),
+    "standard_normal": ("random_standard_normal", 0),
+    "standard_exponential": ("random_standard_exponential", 0),
+    "exponential": ("random_exponential", 1),
+    "normal": ("random_normal", 2),
+    "uniform": ("random_uniform", 3),
+    "integers": ("random_bounded_uint64_fill", 4),
+}
+
+
+@cache
+def find_sampler(method: str) -> int | None:
+    """The address of a method's C function, which NumPy exports for extensions to use."""
+    try:
+        library = ctypes.CDLL(importlib.import_module("numpy.random._generator").__file__)
+        return ctypes.cast(library[_SAMPLERS[method][0]], ctypes.c_void_p).value
+    except (OSError, AttributeError):
+        return None
+
+
+def find_linalg_loop(name: str, ranks: Sequence[int]) -> tuple[int, int] | None:
+    ufunc = getattr(_LINALG, "solve1" if ranks[-1] == 1 else name)
+    return find_loop(ufunc, [np.dtype(np.float64)] * (len(ranks) + 1))
+
+
+def _address(number: int) -> str:
+    return f"ptr inttoptr (i64 {number} to ptr)"
+
+
+def _steps(h: HostFunction, symbol: Symbol) -> list[str]:
+    """NumPy gives a loop the stride 0 for an axis of size 1, which decides its way through BLAS."""
+    if not is_array(symbol):
+        return []
+    steps = []
+    for size, stride in zip(h.arrays[symbol].shape, h.arrays[symbol].strides, strict=True):
+        if size.startswith("%"):
+            single = h.out.value(f"icmp eq i64 {size}, 1")
+            stride = h.out.value(f"select i1 {single}, i64 0, i64 {stride}")
+        steps.append("0" if size == "1" else stride)
+    return steps
+
+
+def _batch_shape(h: HostFunction, operands: Sequence[Symbol]) -> list[str]:
+    shapes = [h.arrays[symbol].shape[:-2] for symbol in operands]
+    return [
+        next((s[-back] for s in shapes if len(s) >= back and s[-back] != "1"), "1")
+        for back in range(max(map(len, shapes)), 0, -1)
+    ]
+
+
+def _run_loop(
+    h: HostFunction,
+    stmt: ApiStatement,
+    loop: tuple[int, int] | None,
+    sizes: Sequence[str],
+    cores: Sequence[Sequence[bool]],
+    result_core: Sequence[str],
+    watched: int,
+) -> str | None:
+    """`cores` tells, for each operand and then the result, which of the loop's axes it has."""
+    assert loop is not None
+    batch = _batch_shape(h, stmt.inputs)
+    out = result_space(h, stmt, [*batch, *result_core])
+    pointers = [*(h.arrays[symbol].data for symbol in stmt.inputs), out]
+    inner, outer = ["0"] * len(pointers), list(batch)
+    for symbol, core in zip((*stmt.inputs, *stmt.outputs), cores, strict=True):
+        steps = _steps(h, symbol)
+        inner += reversed([steps.pop() if present else "0" for present in reversed(core)])
+        outer += ["0"] * (len(batch) - len(steps)) + steps
+    work = count(h, [*sizes, *[sizes[0]] * (3 - len(sizes))])
+    status = h.call(
+        "i64",
+        "sot_batched_loop",
+        *map(_address, loop),
+        f"i64 {len(pointers)}",
+        f"ptr {h.words([f'ptr {pointer}' for pointer in pointers])}",
+        f"ptr {h.words(integers(1, *sizes))}",
+        f"ptr {h.words(integers(*inner))}",
+        f"i64 {len(batch)}",
+        f"ptr {h.words(integers(*outer))}",
+        *integers(work, watched),
+    )
+    require_done(h, status, stmt)
+    return result_value(h, stmt, out)
+
+
+@lowers("matmul")
+def _matmul(h: HostFunction, stmt: ApiStatement) -> str | None:
+    """The loop is for `(m, n), (n, p) -> (m, p)`. A vector lacks m or p."""
+    a, b = (h.arrays[symbol].shape for symbol in stmt.inputs)
+    rows, columns = a[-2:-1], b[1:][-1:]
+    sizes = [*(rows or "1"), a[-1], *(columns or "1")]
+    cores = [(bool(rows), True), (True, bool(columns)), (bool(rows), bool(columns))]
+    loop = find_loop(np.matmul, [type_of(stmt.outputs[0]).dtype] * 3)
+    return _run_loop(h, stmt, loop, sizes, cores, [*rows, *columns], h.policy.watched)
+
+
+@lowers("linalg")
+def _linalg(h: HostFunction, stmt: ApiStatement) -> str | None:
+    name, ranks = stmt.attr("name"), [type_of(symbol).ndim for symbol in stmt.inputs]
+    last = h.arrays[stmt.inputs[-1]].shape[-2:]
+    result = () if name == "det" else last
+    cores = [[True] * min(rank, 2) for rank in (*ranks, len(result))]
+    sizes = last if name == "solve" else last[:1]
+    watched = h.policy.watched if name == "det" else _INVALID
+    return _run_loop(h, stmt, find_linalg_loop(name, ranks), sizes, cores, result, watched)
+
+
+@lowers("draw")
+def _draw(h: HostFunction, stmt: ApiStatement) -> str | None:
+    generator, a, b, *sizes = stmt.inputs
+    method, shape = stmt.attr("method"), [h.values[size] for size in sizes]
+    sampler, out = find_sampler(method), result_space(h, stmt, shape)
+    assert sampler is not None
+    bits = [h.out.value(f"bitcast {h.stored(parameter)} to i64") for parameter in (a, b)]
+    numbers = integers(_SAMPLERS[method][1], *bits, count(h, shape))
+    arguments = f"ptr {h.values[generator]}", _address(sampler), *numbers, f"ptr {out}"
+    status = h.call("i64", "sot_draw", *arguments)
+    h.unless(h.out.value(f"icmp sge i64 {status}, 0"), RAISE)
+    require_done(h, status, stmt)
+    return result_value(h, stmt, out)

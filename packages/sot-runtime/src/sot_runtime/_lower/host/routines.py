@@ -1,0 +1,157 @@
+"""Code that calls the native routines for gathers, searches and changes of layout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+from sot_infermeta import DataLayout
+from sot_runtime._lower.kernels.nest import is_array, type_of
+from sot_sir import ApiStatement, Symbol
+
+from .function import HostFunction, lowers
+
+# In the order of the native `Update`.
+_UPDATES = ("assign", "add", "subtract", "multiply", "maximum", "minimum")
+
+
+def integers(*values: object) -> list[str]:
+    return [f"i64 {value}" for value in values]
+
+
+def count(h: HostFunction, shape: Sequence[str]) -> str:
+    return reduce(h.multiply, shape, "1")
+
+
+def require_done(h: HostFunction, status: str, stmt: ApiStatement) -> None:
+    h.require(h.out.value(f"icmp ne i64 {status}, 0"), stmt.snapshot)
+
+
+def result_space(h: HostFunction, stmt: ApiStatement, shape: Sequence[str]) -> str:
+    """Where a routine writes the statement's result, which is a scalar if it has no shape."""
+    (result,) = stmt.outputs
+    if not is_array(result):
+        return h.reserve(type_of(result).dtype.itemsize)
+    h.allocate(result, shape, stmt.snapshot)
+    return h.arrays[result].data
+
+
+def result_value(h: HostFunction, stmt: ApiStatement, space: str) -> str | None:
+    (result,) = stmt.outputs
+    return None if is_array(result) else h.from_memory(space, type_of(result).dtype)
+
+
+def _operand(h: HostFunction, array: Symbol) -> str:
+    return f"ptr {h.words(h.describe(array))}"
+
+
+def _require_c_order(array: Symbol) -> None:
+    if type_of(array).layout is not DataLayout.C:
+        raise ValueError(f"a routine needs {array} in C order")
+
+
+def _scalar_space(h: HostFunction, scalar: Symbol) -> str:
+    return h.store_words(h.reserve(type_of(scalar).dtype.itemsize), [h.stored(scalar)])
+
+
+def _elements(h: HostFunction, symbol: Symbol) -> tuple[str, tuple[str, ...]]:
+    """The address and shape of a scalar, or of an array in C order."""
+    if not is_array(symbol):
+        return _scalar_space(h, symbol), ()
+    _require_c_order(symbol)
+    return h.arrays[symbol].data, h.arrays[symbol].shape
+
+
+def _picks(h: HostFunction, x: Symbol, indices: Sequence[Symbol]) -> list[str]:
+    """The arguments that gathers and scatters begin with."""
+    words = []
+    for index in indices:
+        array = h.arrays[index]
+        if len(array.shape) > 1:
+            _require_c_order(index)
+        words += [f"ptr {array.data}", f"i64 {array.strides[0] if len(array.shape) == 1 else 8}"]
+    return [
+        *integers(type_of(x).dtype.itemsize, type_of(x).ndim),
+        _operand(h, x),
+        *integers(len(indices), count(h, h.arrays[indices[0]].shape)),
+        f"ptr {h.words(words)}",
+    ]
+
+
+@lowers("gather")
+def _gather(h: HostFunction, stmt: ApiStatement) -> None:
+    x, *indices = stmt.inputs
+    out = result_space(h, stmt, [*h.arrays[indices[0]].shape, *h.arrays[x].shape[len(indices) :]])
+    require_done(h, h.call("i64", "sot_gather", *_picks(h, x, indices), f"ptr {out}"), stmt)
+
+
+@lowers("scatter")
+def _scatter(h: HostFunction, stmt: ApiStatement) -> None:
+    x, values, *indices = stmt.inputs
+    if is_array(values):
+        axes = zip(type_of(values).shape, h.arrays[values].strides, strict=True)
+        data, strides = h.arrays[values].data, ["0" if n == 1 else stride for n, stride in axes]
+    else:
+        data, strides = _scalar_space(h, values), ["0"] * (type_of(x).ndim - len(indices) + 1)
+    source = f"ptr {h.words([f'ptr {data}', *integers(*strides)])}"
+    how = _UPDATES.index(stmt.attr("update")), ord(type_of(x).dtype.kind), h.policy.watched
+    status = h.call("i64", "sot_scatter", *_picks(h, x, indices), source, *integers(*how))
+    require_done(h, status, stmt)
+
+
+def _own_result(h: HostFunction, stmt: ApiStatement, name: str, *arguments: str) -> None:
+    h.own(stmt.outputs[0], h.non_null(h.call("ptr", name, *arguments), stmt.snapshot))
+
+
+@lowers("regroup", "contiguous")
+def _view_or_copy(h: HostFunction, stmt: ApiStatement) -> None:
+    x, *sizes = stmt.inputs
+    arguments = [f"ptr {h.pointer(x)}", f"i64 {type_of(x).dtype.itemsize}"]
+    if sizes:
+        shape = h.words(integers(*(h.values[size] for size in sizes)))
+        arguments += [f"i64 {len(sizes)}", f"ptr {shape}"]
+    _own_result(h, stmt, f"sot_{stmt.op.name}", *arguments)
+
+
+@lowers("nonzero")
+def _nonzero(h: HostFunction, stmt: ApiStatement) -> None:
+    (mask,) = stmt.inputs
+    _require_c_order(mask)
+    _own_result(h, stmt, "sot_nonzero", f"i64 {type_of(mask).ndim}", _operand(h, mask))
+
+
+@lowers("bincount")
+def _bincount(h: HostFunction, stmt: ApiStatement) -> None:
+    x, length, *weights = stmt.inputs
+    terms = _operand(h, weights[0]) if weights else "ptr null"
+    _own_result(h, stmt, "sot_bincount", _operand(h, x), terms, f"i64 {h.values[length]}")
+
+
+@lowers("searchsorted")
+def _searchsorted(h: HostFunction, stmt: ApiStatement) -> str | None:
+    table, keys = stmt.inputs
+    dtype, (data, shape) = type_of(table).dtype, _elements(h, keys)
+    out = result_space(h, stmt, shape)
+    arguments = [*integers(dtype.itemsize, ord(dtype.kind)), _operand(h, table)]
+    arguments += integers(int(stmt.attr("right")), count(h, shape))
+    h.call("void", "sot_searchsorted", *arguments, f"ptr {data}", f"ptr {out}")
+    return result_value(h, stmt, out)
+
+
+@lowers("interp")
+def _interp(h: HostFunction, stmt: ApiStatement) -> str | None:
+    keys, xs, ys, left, right = stmt.inputs
+    data, shape = _elements(h, keys)
+    out = result_space(h, stmt, shape)
+    table = _operand(h, xs), _operand(h, ys), h.stored(left), h.stored(right)
+    h.call("void", "sot_interp", *table, f"i64 {count(h, shape)}", f"ptr {data}", f"ptr {out}")
+    return result_value(h, stmt, out)
+
+
+@lowers("progression")
+def _progression(h: HostFunction, stmt: ApiStatement) -> None:
+    first, second, length = stmt.inputs
+    dtype, out = type_of(first).dtype, result_space(h, stmt, [h.values[length]])
+    start = f"ptr {h.words([h.stored(first), h.stored(second)])}"
+    arguments = *integers(dtype.num, dtype.itemsize), start, f"i64 {h.values[length]}"
+    h.call("void", "sot_progression", *arguments, f"ptr {out}")
