@@ -21,8 +21,9 @@ NATIVE = [
         S,
         sample(40, 3),
     ),
+    ("np.linalg.inv(a), np.linalg.det(a), np.linalg.solve(a, a[0])", S),
     (
-        "np.linalg.inv(a), np.linalg.det(a), np.linalg.solve(a, a[0]), np.linalg.solve(a.T, a[:, :2])",
+        "np.linalg.solve(a.T, a[:, :2])",
         S,
     ),
     ("np.linalg.inv(a), np.linalg.det(a), np.linalg.solve(a, b)", sample(20, 3, 3), S),

@@ -108,7 +108,7 @@ translates(np.asarray, np.asanyarray)(partial(_as_array, False))
 
 def _scalar_of(dtype: DType, t: Tracer, value: Value, /) -> Value | None:
     symbol = None if isinstance(value, Const) else elementwise.element(t, value, dtype)
-    return symbol and Traced(symbol)
+    return None if symbol is None else Traced(symbol)
 
 
 for _code in "?bBhHiIlLfd":

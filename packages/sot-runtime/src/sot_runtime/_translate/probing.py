@@ -41,7 +41,7 @@ class _NoSample(Exception):
 
 @contextmanager
 def muted(errors: str) -> Iterator[None]:
-    """With `errors` "raise", whatever NumPy would warn of is raised. With "ignore" it is dropped."""
+    """What NumPy would warn of is raised or dropped, as `errors` is "raise" or "ignore"."""
     with warnings.catch_warnings(), np.errstate(all=errors):  # type: ignore[arg-type]
         warnings.simplefilter("error" if errors == "raise" else "ignore")
         yield

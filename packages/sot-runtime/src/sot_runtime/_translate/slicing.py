@@ -10,6 +10,8 @@ from .stops import Raises
 from .tracer import Tracer
 from .values import MAX_RANK, Composite, Const, Traced, Value, is_none, is_tuple
 
+_MAX_STEP = 2**32  # a longer one could overflow a length or a stride
+
 
 def _position(t: Tracer, index: Value, size: Value) -> Value:
     if isinstance(index, Const) and isinstance(size, Const):
@@ -62,8 +64,13 @@ def _slice_parts(t: Tracer, index: Composite) -> tuple[Value, Value, int] | None
     start, stop, step = map(t.read, index.parts)
     bounds = [bound if is_none(bound) else as_index(t, bound) for bound in (start, stop)]
     stride = Const(1) if is_none(step) else as_index(t, step)
-    known = stride and t.specialise(stride)
-    if bounds[0] is None or bounds[1] is None or known is None or known.value == 0:
+    known = None if stride is None else t.specialise(stride)
+    if (
+        bounds[0] is None
+        or bounds[1] is None
+        or known is None
+        or not 0 < abs(known.value) < _MAX_STEP
+    ):
         return None
     # Known offsets let the lengths of a stencil's slices be proved equal, so that they fuse.
     return t.inputs.settled_int(bounds[0]), t.inputs.settled_int(bounds[1]), known.value

@@ -75,7 +75,7 @@ def _view(h: HostFunction, stmt: ApiStatement) -> None:
             strides = [strides[each] for each in stmt.attr("axes")]
         case "broadcast":
             sizes = zip(type_of(source).shape, strides, strict=True)
-            shape, strides = numbers, ["0" if size == 1 else stride for size, stride in sizes]
+            shape, strides = numbers, ["0" if old == 1 else step for old, step in sizes]
         case "diagonal":
             shape.pop()
             strides[-2:] = [h.out.value(f"add i64 {strides[-2]}, {strides[-1]}")]
@@ -85,8 +85,8 @@ def _view(h: HostFunction, stmt: ApiStatement) -> None:
             shape, strides = [*shape, numbers[0]], [*strides, strides[axis]]
         case "reshape":
             shape, strides = numbers, [str(type_.dtype.itemsize)]
-            for size in reversed(shape[1:]):
-                at_least_one = h.call("i64", "llvm.smax.i64", f"i64 {size}", "i64 1")
+            for length in reversed(shape[1:]):
+                at_least_one = h.call("i64", "llvm.smax.i64", f"i64 {length}", "i64 1")
                 strides.insert(0, h.multiply(strides[0], at_least_one))
     for each, (size, stride) in enumerate(zip(type_.shape, known_strides(type_), strict=True)):
         shape[each] = shape[each] if size.constant is None else str(size.constant)
