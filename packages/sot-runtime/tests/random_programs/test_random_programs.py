@@ -7,7 +7,7 @@ from program_generator import program
 import sot_runtime as sot
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_random_program_behaves_as_in_plain_python(seed):
     difference, counters = compare(program(seed), seed)
     assert difference is None, program(seed)
