@@ -39,6 +39,7 @@ from .array_building import (
 )
 from .numbers import compute, expression, size_of
 from .registry import method, translates
+from .stops import Break
 from .tracer import Tracer
 from .values import (
     NONE,
@@ -135,8 +136,13 @@ def _append(t: Tracer, /, arr: Value, values: Value, axis: Value = NONE) -> Valu
 
 
 @method(type(np.r_), "__getitem__")
+@method(type(np.c_), "__getitem__")
 @declining
 def _row(t: Tracer, trick: Value, index: Value, /) -> Value:
+    if t.class_of(index) is str:
+        raise Break(
+            "opaque-call", "a matrix that is spelt in a string reads the caller's variables"
+        )
     only_if(isinstance(trick, Const) and trick.value is np.r_)
     items = [t.untag(item) for item in (_items(t, index) if is_tuple(index) else [index])]
     parts = [item if scalar_type(item) else as_array(t, item) for item in items]

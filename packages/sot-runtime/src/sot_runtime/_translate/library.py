@@ -23,14 +23,39 @@ _PURE_MODULES = frozenset(
         "numpy.strings",
     }
 )
-# These change settings or shapes, do I/O, edit lists, or take or make callables and iterators.
-_IMPURE_NAMES = frozenset(
-    """apply_along_axis apply_over_axes dump fromfile fromfunction fromiter frompyfunc fromregex
-    genfromtxt get_printoptions geterr geterrcall info load loadtxt nested_iters piecewise
-    printoptions resize save savetxt savez savez_compressed set_printoptions setbufsize seterr
-    seterrcall setfield setflags show_config show_runtime shuffle test tofile
-    default_rng spawn""".split()  # noqa: SIM905
-)
+# The public callables of NumPy that CPython must call, unless a rule takes them, by the reason.
+_IMPURE_FUNCTIONS = {
+    "does I/O": """fromfile fromregex genfromtxt info load loadtxt memmap save savetxt savez
+        savez_compressed show_config show_runtime test""",
+    "reads or changes a setting": """errstate get_printoptions geterr geterrcall printoptions
+        set_printoptions setbufsize seterr seterrcall""",
+    "may call a function of the user's": """apply_along_axis apply_over_axes array2string array_repr
+        array_str fromfunction frompyfunc piecewise vectorize""",
+    "takes or makes an iterator": """broadcast flatiter fromiter ndenumerate ndindex nditer
+        nested_iters""",
+    "makes an object of a class that is not followed": """BitGenerator Generator LinAlgError MT19937
+        PCG64 PCG64DXSM Philox RandomState SFC64 SeedSequence busdaycalendar default_rng finfo iinfo
+        matrix ndarray poly1d recarray ufunc""",
+    "may read its caller's variables": "bmat",
+    "may edit a list": "shuffle",
+}
+_IMPURE_METHODS = {
+    "does I/O": "dump tofile",
+    "changes the array's shape or flags": "resize setflags",
+    "makes an object of a class that is not followed": "spawn",
+    "may edit a list": "shuffle",
+}
+FUNCTION_REASONS = {name: why for why, names in _IMPURE_FUNCTIONS.items() for name in names.split()}
+METHOD_REASONS = {name: why for why, names in _IMPURE_METHODS.items() for name in names.split()}
+# They are methods of one hidden generator, and some versions give them no module.
+_RANDOM_NAMES = {
+    id(value): name
+    for name in np.random.__all__
+    if isinstance(
+        getattr(value := getattr(np.random, name), "__self__", None), np.random.RandomState
+    )
+    or "cython" in type(value).__name__
+}
 _INDEX_TRICKS = (np.r_, np.c_, np.s_, np.mgrid, np.ogrid, np.index_exp)
 
 
@@ -46,6 +71,8 @@ def _is_published(value: Any) -> bool:
 
 
 def is_numpy_function(value: object) -> bool:
+    if id(value) in _RANDOM_NAMES:
+        return True
     cls = type(value)
     # Only NumPy's and Python's own callables are asked for their module: others could run code.
     known = cls.__module__.partition(".")[0] in ("builtins", "numpy") or "cython" in cls.__name__
@@ -59,7 +86,7 @@ def is_index_trick(value: object) -> bool:
 def is_fixture(value: object) -> bool:
     """Whether `value` is long-lived and known by its identity."""
     cls = type(value)
-    if cls is BuiltinFunctionType:
+    if cls is BuiltinFunctionType and id(value) not in _RANDOM_NAMES:
         owner = value.__self__  # type: ignore[attr-defined]
         return owner is None or isinstance(owner, ModuleType | type)
     return (
@@ -76,19 +103,22 @@ def is_pure(value: Any) -> bool:
     if id(value) in PURE_IDS:
         return True
     if type(value) is np.ufunc:
-        return not all("O" in loop for loop in value.types)  # frompyfunc calls Python
+        # What `frompyfunc` makes calls Python. The ufuncs on strings list no loops.
+        return not value.types or not all("O" in loop for loop in value.types)
+    if id(value) in _RANDOM_NAMES:
+        return _RANDOM_NAMES[id(value)] not in FUNCTION_REASONS
     if isinstance(value, type):
         return value is np.dtype or (issubclass(value, np.generic) and _is_published(value))
     return (
         is_numpy_function(value)
         and value.__module__ in _PURE_MODULES
-        and (value.__name__ not in _IMPURE_NAMES or value is np.resize)
+        and value.__name__ not in FUNCTION_REASONS
     )
 
 
 def is_pure_method(name: str) -> bool:
-    return name not in _IMPURE_NAMES and not name.startswith("_")
+    return name not in METHOD_REASONS and not name.startswith("_")
 
 
 def is_random(value: Any) -> bool:
-    return _module_of(value) == "numpy.random"
+    return id(value) in _RANDOM_NAMES or _module_of(value).startswith("numpy.random")

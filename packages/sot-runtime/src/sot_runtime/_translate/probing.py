@@ -10,6 +10,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ import numpy as np
 from sot_infermeta import DataLayout, MetaTensor, ValueKind
 from sot_symbolic import DimExpr
 
+from . import library
 from .kinds import Empty, Kind, ListKind, TupleKind, common_kind, kind_of
 from .tracer import Tracer
 from .values import (
@@ -32,7 +34,13 @@ from .values import (
 )
 
 _LARGEST_INT = 512  # anything larger could be a size, and make the guess costly
+_LARGEST_SIZE = 64
 _LARGEST_ARRAY = 1 << 17
+_LARGEST_SCALE = 1 << 21
+# The result of these may be as large as the product of their operands' sizes.
+_MULTIPLYING = ("diagflat", "dot", "einsum", "inner", "kron", "meshgrid", "outer", "tensordot")
+# LAPACK prints a complaint about the samples that this hands it.
+_NEVER_TRIED = (np.polyfit,)
 
 
 class _NoSample(Exception):
@@ -54,9 +62,11 @@ class _Sampler:
         self.t, self.variant = t, variant
         self.disordered = self.strided = False
         self.arrays: list[Any] = []
+        self.numbers: list[Any] = []  # those that could multiply the size of the result
 
     def size(self, size: DimExpr) -> int:
-        return (6, 12)[self.variant] if size.constant is None else size.constant
+        known = size.constant
+        return (6, 12)[self.variant] if known is None or known > _LARGEST_SIZE else known
 
     def of_type(self, type_: MetaTensor) -> Any:
         if type_.value is not None:
@@ -64,6 +74,7 @@ class _Sampler:
             is_size = any(name.startswith("s") for name in type_.value.symbols)
             if hint is None or is_size or abs(hint) > _LARGEST_INT:
                 return (6, 12)[self.variant] if is_size else 1 + self.variant
+            self.numbers.append(hint + self.variant)
             return hint + self.variant
         if type_.kind is not ValueKind.ARRAY:
             return (python_class(type_) if is_python(type_) else type_.dtype.type)(
@@ -101,9 +112,11 @@ class _Sampler:
 
     def of_value(self, value: Value) -> Any:
         match value := self.t.read(value):
-            case Const(int(number)) if abs(number) > _LARGEST_INT:
-                return (6, 12)[self.variant]
+            case Const(int() | np.integer() as number) if abs(int(number)) > _LARGEST_INT:
+                small = (6, 12)[self.variant]
+                return small if isinstance(number, int) else number.dtype.type(small)
             case Const():
+                self.numbers += [value.value] if isinstance(value.value, Number) else []
                 return value.value
             case Traced():
                 return self.of_type(value.type)
@@ -118,6 +131,19 @@ class _Sampler:
         if record.items is not None:
             return list(map(self.of_value, record.items))
         return self.of_kind(self.t.graph.kinds.get(record.symbol) if record.symbol else None)
+
+    def is_costly(self, function: Any, args: Sequence[Any]) -> bool:
+        """Whether the call could take long. The program itself may never make it."""
+        factors = [abs(int(n)) for n in self.numbers if isinstance(n, Integral)]
+        if function is np.arange or any(map(library.is_index_trick, args)):  # a span over a step
+            sizes = [abs(complex(n)) for n in self.numbers if not isinstance(n, Integral)]
+            factors += [int(min(max(n, 1 / n), 2 * _LARGEST_SCALE)) for n in sizes if n > 0]
+        counts = [array.size for array in self.arrays]
+        multiplies = getattr(function, "__name__", None) in _MULTIPLYING or any(
+            isinstance(arg, np.ufunc) for arg in args
+        )
+        factors += counts if multiplies else [max(counts, default=1)]
+        return math.prod(filter(None, factors)) > _LARGEST_SCALE
 
     def loosened(self, kind: Kind, result: Any) -> Kind:
         """The samples are all in C order, so claim less where the real arguments may not be."""
@@ -137,6 +163,8 @@ def guess_kind(
     t: Tracer, function: Callable[..., Any], args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Kind:
     """A size is expected to be fixed only if two different sets of arguments both give it."""
+    if any(function is each for each in _NEVER_TRIED):
+        return None
     kinds = []
     for variant in range(2):
         sampler = _Sampler(t, variant)
@@ -144,6 +172,8 @@ def guess_kind(
             positional = list(map(sampler.of_value, args))
             keywords = {name: sampler.of_value(value) for name, value in kwargs.items()}
         except (_NoSample, ValueError):
+            return None
+        if sampler.is_costly(function, positional):
             return None
         try:
             with muted("ignore"):

@@ -10,9 +10,9 @@ from sot_runtime._lower.host.library_loops import find_sampler
 
 from .array_arguments import declining, given, integer, integers, only_if, require
 from .numbers import convert
-from .registry import method
+from .registry import method, translates
 from .tracer import Tracer
-from .values import MAX_RANK, NONE, Const, Traced, Value, is_none, scalar_type
+from .values import MAX_RANK, NONE, Const, Traced, Value, is_array, is_none, scalar_type
 
 _ZERO, _ONE = Const(0.0), Const(1.0)
 
@@ -69,3 +69,21 @@ def _integers(
 ) -> Value:
     first, end = (Const(0), low) if is_none(high) else (low, high)
     return _draw(t, "integers", generator, integer(t, first), integer(t, end), size)
+
+
+@translates(np.random.shuffle)
+def _shuffle(t: Tracer, x: Value, /) -> Value | None:
+    """Only the shuffle of a list has to be made by CPython."""
+    if not is_array(x):
+        return None
+    t.call(Const(np.random.shuffle), [x], {})
+    return NONE
+
+
+@method(np.random.Generator, "shuffle")
+@method(np.random.RandomState, "shuffle")
+def _shuffle_with(t: Tracer, generator: Value, x: Value, /, **options: Value) -> Value | None:
+    if not is_array(x) or not all(map(scalar_type, options.values())):
+        return None
+    t.call_method(generator, "shuffle", [x], options)
+    return NONE

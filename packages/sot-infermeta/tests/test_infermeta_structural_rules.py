@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+
+from sot_infermeta import MetaTensor, Refused, get_op
+
+M = np.arange(12.0).reshape(3, 4)
+S, AT = M[:, :3] ** 2 + np.eye(3), np.array([2, -1, 0])
+ONE, HALF = np.float64(1), np.float64(0.5)
+
+CASES = [
+    ("broadcast", [M[:1], 2, 4], {}, np.broadcast_to(M[:1], (2, 4))),
+    ("diagonal", [S], {}, S.diagonal()),
+    ("windows", [M, 2], {"axis": 0}, np.stack([M[:-1], M[1:]], -1)),
+    ("read_only", [M.T], {}, M.T),
+    ("regroup", [M.T, 2, 6], {}, M.T.reshape(2, 6)),
+    ("contiguous", [M.T], {}, M.T),
+    ("gather", [M.T, AT], {}, M.T[AT]),
+    ("gather", [M, AT, AT], {}, M[AT, AT]),
+    ("nonzero", [M > 9], {}, [[2, 2], [2, 3]]),
+    ("bincount", [abs(AT), 4], {}, [1, 1, 1, 0]),
+    ("bincount", [abs(AT), 0, M[0, :3]], {}, [2.0, 1.0, 0.0]),
+    ("searchsorted", [M[0], ONE], {"right": True}, 2),
+    ("interp", [M[0] - 0.5, M[0], M[1], ONE, HALF], {}, [1, 4.5, 5.5, 6.5]),
+    ("progression", [ONE, HALF, 4], {}, [1, 0.5, 0, -0.5]),
+    ("progression", [ONE, HALF, 1], {}, [1]),
+    ("linalg", [S], {"name": "inv"}, np.linalg.inv(S)),
+    ("linalg", [S], {"name": "det"}, np.linalg.det(S)),
+    ("linalg", [S, M], {"name": "solve"}, np.linalg.solve(S, M)),
+    ("linalg", [S, S[0]], {"name": "solve"}, np.linalg.solve(S, S[0])),
+]
+
+
+def infer(name, inputs, attrs):
+    return get_op(name).infer([MetaTensor.of(each) for each in inputs], attrs)
+
+
+@pytest.mark.parametrize(("name", "inputs", "attrs", "expected"), CASES)
+def test_the_rule_describes_what_the_kernel_gives(name, inputs, attrs, expected):
+    (result,), (type_,) = get_op(name).run(inputs, attrs), infer(name, inputs, attrs)
+    assert np.array_equal(result, expected)
+    assert type_.describes(result)
+
+
+@pytest.mark.parametrize(("method", "arguments"), [("normal", (1, 3)), ("exponential", (3,))])
+def test_a_draw_is_the_generators_own(method, arguments):
+    inputs, attrs = [np.random.default_rng(0), 1.0, 3.0], {"method": method}
+    (result,) = get_op("draw").run(inputs, attrs)
+    assert result == getattr(np.random.default_rng(0), method)(*arguments)
+    assert infer("draw", inputs, attrs)[0].describes(result)
+
+
+def test_a_scatter_updates_in_order_or_not_at_all():
+    x, scatter = np.zeros(3), get_op("scatter")
+    scatter.run([x, ONE, AT], {"update": "add"})
+    with pytest.raises(Refused):
+        scatter.run([x, ONE, AT + 1], {"update": "assign"})
+    assert x.tolist() == [1, 0, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "attrs", "error"),
+    [
+        ("broadcast", [M, 2, 4], {}, ValueError),
+        ("diagonal", [M], {}, ValueError),
+        ("windows", [M, 4], {"axis": 0}, ValueError),
+        ("regroup", [M, 5], {}, ValueError),
+        ("gather", [M, AT, AT[1:]], {}, IndexError),
+        ("gather", [M, M], {}, TypeError),
+        ("scatter", [M, S, AT], {"update": "add"}, ValueError),
+        ("linalg", [M], {"name": "inv"}, ValueError),
+    ],
+)
+def test_a_rule_rejects_operands_that_do_not_fit(name, inputs, attrs, error):
+    with pytest.raises(error):
+        infer(name, inputs, attrs)

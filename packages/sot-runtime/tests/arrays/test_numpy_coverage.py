@@ -1,0 +1,81 @@
+import runpy
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from array_harness import agree, function_of, sample
+
+import sot_runtime as sot
+from sot_runtime._translate import library
+
+SCRIPT = Path(__file__).parents[4] / "ci" / "coverage_table.py"
+
+
+@pytest.fixture(scope="module")
+def table():
+    if not SCRIPT.exists():
+        pytest.skip("the script is in the repository, and not in this package's sdist")
+    return runpy.run_path(str(SCRIPT))
+
+
+def test_every_public_callable_compiles_or_has_a_reason(table):
+    tiers = table["tiers"]()
+    assert {"numpy", "numpy.linalg", "numpy.fft", "numpy.ndarray"} <= tiers.keys()
+    assert tiers["numpy"]["load"] == "does I/O"
+    assert not [(owner, name) for owner in tiers for name, tier in tiers[owner].items() if not tier]
+
+
+def test_the_coverage_page_is_current(table):
+    page = table["PAGE"].read_text()
+    if f"{table['VERSION']} " not in page:
+        pytest.skip("the page describes another version of NumPy")
+    assert page == table["render"](), "run ci/coverage_table.py"
+
+
+def test_no_function_of_the_global_generator_is_tried_on_samples():
+    functions = [getattr(np.random, name) for name in np.random.__all__]
+    assert all(library.is_random(each) for each in functions if library.is_pure(each))
+    assert library.is_pure(np.random.normal)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.random.seed(3)\nx = np.random.rand(2), np.random.randint(9)\nnp.random.shuffle(a)",
+        "b.shuffle(a, axis=1)\nx = b.permutation(a), b.choice(9), b.gamma(2.0, size=3)",
+        "x = np.sort(a), np.fft.rfft(a), np.unique(a > 0), np.einsum('ij,kj', a, a), a.argsort()",
+        "x = np.polyfit(a[0], a[1], 1), np.linalg.svd(a)[1], np.strings.isalpha('a')",
+    ],
+)
+def test_a_call_in_the_graph_is_made_once_and_quietly(source, capfd):
+    agree(f"{source}\nreturn x", sample(3, 20), np.random.default_rng(0), native=False)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("source", ["np.bmat('a, a')", "np.r_['a; a']"])
+def test_a_matrix_in_a_string_sees_the_callers_variables(source):
+    function, square = function_of(source), sample(2, 2)
+    assert np.array_equal(sot.jit(function)(square), function(square))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "np.indices((300, 300, 300))",
+        "np.mgrid[0:1:1e-7]",
+        "np.kron(b, b)",
+        "np.tri(np.int64(9000))",
+    ],
+)
+def test_a_costly_call_that_is_never_reached_is_never_made(call):
+    compiled = sot.jit(function_of(f"if a[0] > 1e9:\n return {call}\nreturn a * 2"))
+    tracemalloc.start()
+    try:
+        compiled(sample(3), np.ones((15, 15, 15)))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert sot.stats(compiled).compiles == 1
+    assert peak < 20_000_000
