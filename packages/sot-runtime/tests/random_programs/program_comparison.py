@@ -38,7 +38,7 @@ def _describe(value, path, facts, seen):
         facts[f"{path} type"] = f"{value.dtype.char} {value.shape} {value.flags.writeable=}"
         facts[f"{path} values"] = repr(value.tolist())
         facts[f"{path} strides"] = strides if value.size else None
-        facts[f"{path} owns its data"] = value.base is None
+        facts[f"{path} is a view"] = value.base is not None
     elif isinstance(value, list | tuple):
         for index, item in enumerate(value):
             _describe(item, f"{path}[{index}]", facts, seen)
