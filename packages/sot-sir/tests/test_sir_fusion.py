@@ -203,3 +203,8 @@ def test_the_work_of_the_passes_grows_linearly():
         return count
 
     assert lines_run(long_program(200)) < 10.5 * lines_run(long_program(20))
+
+
+def test_inputs_that_are_expected_to_overlap_are_not_checked(w):
+    ir = two_writes(w, w.input("a", VECTOR), w.input("b", VECTOR))
+    assert groups(ir, expect_overlap=True) == [["exp", "assign"], ["negative", "assign"]]

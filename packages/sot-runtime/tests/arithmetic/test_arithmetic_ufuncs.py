@@ -130,3 +130,12 @@ def test_a_row_copied_from_a_column_that_crosses_it():
 
 def test_remainder_of_the_least_integer():
     agree(formula("a % b", "a, b"), (np.array([-128, 7, 9], "i1"), np.array([-1, -1, -2], "i1")))
+
+
+def test_arrays_of_no_axes_are_strong_operands():
+    def mixed(a, s, k):
+        a *= s
+        return a + k, np.maximum(a, s), -s, s * 2, divmod(a, 3)
+
+    agree(mixed, *[(sample(n, "f4"), np.array(0.1), np.array(3, "i2")) for n in (5, 50)])
+    agree(mixed, (sample(5), np.array(1e308), np.array(3)), may_exit=True)

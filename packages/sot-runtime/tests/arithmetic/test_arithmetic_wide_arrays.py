@@ -8,7 +8,7 @@ from sot_runtime import jit
 from sot_runtime._execute import compiler
 from sot_sir import CallStatement
 
-SIZES = [1, 3, 17, 33, 1025]
+SIZES = [3, 17, 33, 1025]
 
 
 @pytest.mark.parametrize("dtype", ["c16", "c8", "f2"])
@@ -18,7 +18,7 @@ def test_arithmetic(dtype, layout):
         "a * b + 2, (a - b) / b, -a, abs(a) > 1, a**2, b**-1, b**3, np.exp(a / 64), a == b,"
         " np.where(abs(b) > 1, a, 0), a[1:] * b[:-1], np.conjugate(a) * 0.5"
     )
-    calls = [(sample(n, dtype, layout), sample(n, dtype, seed=1)) for n in SIZES[1:]]
+    calls = [(sample(n, dtype, layout), sample(n, dtype, seed=1)) for n in SIZES]
     with np.errstate(over="ignore"):
         agree(formula(text, "a, b"), *calls)
 
@@ -39,7 +39,7 @@ def test_a_number_that_changes():
 def test_writes(layout):
     def step(z, c, n):
         for _ in range(n):
-            z *= z
+            z -= z * z
             z[1:] += c[:-1]
             z[:, :1] = 0.5j
             np.divide(z, abs(z) + 1, out=z)
@@ -75,3 +75,18 @@ def test_an_expression_is_one_kernel():
     with mock.patch.object(compiler, "compile_program", wraps=compiler.compile_program) as spy:
         jit(lambda z, c: abs(z * z + c - 0.5j) < 2)(sample(99, "c16"), sample(99, "c16"))
     assert sum(isinstance(each, CallStatement) for each in spy.call_args.args[0].statements) == 1
+
+
+@pytest.mark.parametrize("dtype", ["c16", "c8"])
+def test_products_with_temporaries_that_numpy_reuses(dtype):
+    def products(a, b):
+        named = a + b
+        return a * (a + b), (a - b) * (a + b), a * named, (0.3 + 0.7j) * np.exp(a / 99)
+
+    agree(products, *[(sample(n, dtype), sample(n, dtype, seed=1)) for n in (99, 16384, 32768)])
+
+
+def test_products_outside_numpys_vector_loop():
+    shapes = [((2, 9), "C"), ((1, 1), "C"), ((2, 9), "reversed")]
+    calls = [(sample(s, "c8", layout), sample(s, "c8", layout, 1)) for s, layout in shapes]
+    agree(formula("np.multiply(a, b, out=a)", "a, b"), *calls, generated=False, may_exit=True)

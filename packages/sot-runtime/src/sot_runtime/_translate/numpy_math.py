@@ -13,10 +13,13 @@ from . import (  # noqa: F401
     error_state,
     operators,
     piecewise,
+    python_builtins,
     reductions,
     statistics,
     wide_arrays,
+    zero_rank,
 )
+from .extending import extend_function
 from .formulas import converted, formula, needed, ufunc, where
 from .reducing import flag, is_ordered
 from .registry import method, translates
@@ -127,7 +130,7 @@ def _outer(t: Tracer, function: Value, a: Value, b: Value, /) -> Value | None:
 
 @translates(np.divmod)
 @formula
-def divmod_arrays(t: Tracer, a: Value, b: Value, /) -> Value | None:
+def _divmod(t: Tracer, a: Value, b: Value, /) -> Value | None:
     if not is_array(a) and not is_array(b):
         return None
     return tuple_of(ufunc(t, np.floor_divide, a, b), ufunc(t, np.remainder, a, b))
@@ -144,4 +147,6 @@ def _modf(t: Tracer, x: Value, /) -> Value | None:
     return tuple_of(ufunc(t, np.copysign, fraction, x), whole)
 
 
+extend_function(divmod, _divmod)
 wide_arrays.register()
+zero_rank.register()

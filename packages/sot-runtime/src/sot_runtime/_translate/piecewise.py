@@ -9,7 +9,7 @@ import numpy as np
 
 from sot_infermeta import DataLayout
 
-from . import arithmetic, elementwise, numbers, reducing
+from . import arithmetic, elementwise, numbers, reducing, searching
 from .formulas import converted, formula, function_and_method, needed, ufunc, where
 from .in_graph import list_items
 from .reducing import Over, is_ordered
@@ -34,7 +34,12 @@ from .values import (
 _ZERO, _RELATIVE, _ABSOLUTE = Const(0), Const(1e-5), Const(1e-8)
 _MAX_DECIMALS = 22  # higher powers of ten are not exact
 
-translates(np.where)(lambda t, condition, a, b, /: elementwise.where(t, condition, a, b))
+
+@translates(np.where)
+def _where(t: Tracer, condition: Value, /, *choices: Value) -> Value | None:
+    if not choices:
+        return searching.nonzero(t, condition)
+    return elementwise.where(t, condition, *choices) if len(choices) == 2 else None
 
 
 def _require(t: Tracer, holds: Value) -> None:

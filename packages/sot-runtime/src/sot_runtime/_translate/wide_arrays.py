@@ -8,22 +8,23 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sot_infermeta import MetaTensor, ValueKind
+from sot_infermeta import DataLayout, MetaTensor, ValueKind
 from sot_runtime._lower.kernels import WIDE_DTYPES, can_cast, find_loop
 
-from . import arithmetic, elementwise, indexing, numbers, registry
-from .formulas import Rule, all_or_nothing, needed
+from . import arithmetic, elementwise, indexing, numbers, temporaries
+from .extending import extend_arithmetic, extend_function, extend_method
+from .formulas import all_or_nothing, needed
 from .kinds import ANY_SIZE, kind_of_type
-from .registry import FUNCTIONS, METHODS
+from .reducing import flag
 from .tracer import Tracer
 from .values import (
     MAX_RANK,
     NONE,
+    OBJECT,
     Composite,
     Const,
     DType,
@@ -54,6 +55,8 @@ def _expected(t: Tracer, value: Value) -> MetaTensor | None:
     kind = t.graph.kinds.get(value.symbol)
     if not isinstance(kind, MetaTensor) or not 0 < kind.ndim <= MAX_RANK:
         return None
+    if all(size == 1 for size in kind.shape) and value.symbol.type == OBJECT:
+        return None  # the next call's array is not likely to be of one element too
     return kind if _is_held(kind.dtype) and not is_native(kind.dtype) else None
 
 
@@ -127,8 +130,56 @@ def _combine(
     return needed(elementwise.combine(t, op, operands, dtypes, onto))
 
 
+def _count(t: Tracer, array: Traced) -> Value:
+    return numbers.count_of(t, array, range(array.type.ndim))
+
+
+def _require_vector_loop(t: Tracer, values: Sequence[Value], out: Traced | None) -> None:
+    """NumPy rounds a complex product otherwise for one element, and for some reversed outputs."""
+    if out is not None:
+        needed(out if out.type.layout is DataLayout.C else None)
+    arrays = [out] if out else [value for value in values if is_array(value)]
+    spanning = max(arrays, key=lambda array: sum(size != 1 for size in array.type.shape))
+    several = numbers.compute(t, "ne", _count(t, spanning), 1)
+    t.check(needed(None if flag(several) is False else several))
+
+
+def _in_numpys_order(t: Tracer, a: Value, temporary: Value, dtype: DType) -> list[Value]:
+    assert is_array(temporary)
+    given = np.dtype(_promotes_as(a))
+    if given.kind != "c" or temporary.type.dtype != dtype or not np.can_cast(given, dtype):
+        return [a, temporary]
+    if is_array(a) and [n == 1 for n in a.type.shape] != [n == 1 for n in temporary.type.shape]:
+        return [a, temporary]
+    least = temporaries.REUSED_BYTES // dtype.itemsize
+    swaps = numbers.compute(t, "ge", _count(t, temporary), least)
+    if flag(swaps) is not None:
+        return [temporary, a] if flag(swaps) else [a, temporary]
+    dtypes = [np.dtype(bool), dtype, dtype]
+    pairs = ((temporary, a), (a, temporary))
+    return [_combine(t, "where", [swaps, *pair], dtypes) for pair in pairs]
+
+
+def _is_reused(t: Tracer, a: Value, b: Value) -> bool:
+    """Whether `b` is a temporary of the kind that NumPy writes `a * b` into, and `a` is not."""
+
+    def is_fresh(value: Value) -> bool:
+        return isinstance(value, Opaque) and ("fresh", value.symbol) in t.state.facts
+
+    kind = _expected(t, a)
+    if kind is not None and isinstance(a, Opaque) and a.symbol not in t.inputs.sources:
+        owns_memory = is_fresh(a) or a.symbol.type == OBJECT  # as the result of most calls does
+        holds_result = (other := _expected(t, b)) and np.can_cast(other.dtype, kind.dtype)
+        if owns_memory and holds_result and temporaries.is_unnamed(t, a):
+            return False
+    return is_fresh(b) and temporaries.is_unnamed(t, b) and temporaries.order_matters()
+
+
 @all_or_nothing
-def _apply(function: np.ufunc, t: Tracer, /, *operands: Value, out: Value = NONE) -> Value | None:
+def _apply(
+    function: np.ufunc, t: Tracer, /, *operands: Value, out: Value = NONE, reuses: Value = NONE
+) -> Value | None:
+    """`reuses` is the second operand if NumPy may swap it with the first."""
     values, target = [_opened(t, value) for value in operands], _opened(t, out)
     if len(values) != function.nin or not any(map(is_array, values)):
         return None
@@ -138,12 +189,18 @@ def _apply(function: np.ufunc, t: Tracer, /, *operands: Value, out: Value = NONE
         return None
     if not all(map(_is_held, loop)) or not find_loop(function, loop):
         return None
-    if is_none(out):
-        return _closed(t, _combine(t, function.__name__, values, loop[:-1]))
-    if not is_array(target) or not np.can_cast(loop[-1], target.type.dtype):
+    onto = target if is_array(target) else None
+    if not is_none(out) and (onto is None or not np.can_cast(loop[-1], onto.type.dtype)):
         return None
-    result = _combine(t, function.__name__, values, loop[:-1], target)
-    return out if elementwise.assign(t, target, result) else None
+    if function in (np.multiply, np.square) and loop[-1].kind == "c":
+        _require_vector_loop(t, values, onto)
+    if not is_none(reuses):
+        values = _in_numpys_order(t, values[0], values[1], loop[-1])
+    result = _combine(t, function.__name__, values, loop[:-1], onto)
+    if onto is None:
+        t.state.facts["fresh", result.symbol] = True
+        return _closed(t, result)
+    return out if elementwise.assign(t, onto, result) else None
 
 
 def _ufunc(function: np.ufunc, t: Tracer, /, *operands: Value, out: Value = NONE) -> Value | None:
@@ -164,6 +221,8 @@ def _operator(name: str, in_place: bool, t: Tracer, /, *operands: Value) -> Valu
             return None
         if shortcut := arithmetic.power_shortcut(known):
             function, operands = shortcut, (first,)
+    if name == "mul" and is_none(out) and _is_reused(t, *operands):
+        return _apply(function, t, *operands, reuses=operands[1])
     return _apply(function, t, *operands, out=out)
 
 
@@ -242,40 +301,12 @@ def _conjugate(t: Tracer, array: Value, /) -> Value | None:
     return _apply(np.conjugate, t, array) if kind and kind.dtype.kind == "c" else None
 
 
-def _either(first: registry.Rule | None, rule: Rule) -> registry.Rule:
-    """A rule that tries `rule` on the calls that `first` declines."""
-    second = registry.Rule(rule, lazy=first is not None and first.lazy)
-
-    def either(t: Tracer, /, *args: Value, **kwargs: Value) -> registry.Result | None:
-        found = None if first is None else first(t, args, kwargs)
-        return second(t, args, kwargs) if found is None else found
-
-    return registry.Rule(either, lazy=True)
-
-
-def _extend_function(function: object, rule: Rule) -> None:
-    FUNCTIONS[id(function)] = _either(FUNCTIONS.get(id(function)), rule)
-
-
-def _extend_method(name: str, rule: Rule) -> None:
-    METHODS[np.ndarray, name] = _either(METHODS.get((np.ndarray, name)), rule)
-
-
 def register() -> None:
     """Call this once the rules for real arrays have been registered."""
-    for each in elementwise.declared_ufuncs():
-        if each.signature is None:
-            _extend_function(each, partial(_ufunc, each))
-    for name in arithmetic.UFUNCS:
-        is_unary = arithmetic.UFUNCS[name].nin == 1
-        plain = getattr(operator, name if is_unary else f"__{name}__")
-        _extend_function(plain, partial(_operator, name, False))
-        if not is_unary and name not in numbers.COMPARISONS:
-            _extend_function(getattr(operator, f"i{name}"), partial(_operator, name, True))
-    _extend_function(abs, partial(_operator, "abs", False))
-    _extend_function(np.where, _where)
-    _extend_function(operator.getitem, _get_item)
-    _extend_function(operator.setitem, _set_item)
-    _extend_method("astype", _astype)
-    _extend_method("conj", _conjugate)
-    _extend_method("conjugate", _conjugate)
+    extend_arithmetic(_ufunc, _operator)
+    extend_function(np.where, _where)
+    extend_function(operator.getitem, _get_item)
+    extend_function(operator.setitem, _set_item)
+    extend_method("astype", _astype)
+    extend_method("conj", _conjugate)
+    extend_method("conjugate", _conjugate)

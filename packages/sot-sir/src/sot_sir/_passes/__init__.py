@@ -25,6 +25,7 @@ def optimize(
     *,
     fuse_writes: bool = True,
     keep_warnings: bool = True,
+    expect_overlap: bool = False,
 ) -> StatementIR:
     """Run every pass. The fused groups are added to `factory`.
 
@@ -38,4 +39,10 @@ def optimize(
     ir = simplify_blocks(fold_constants(ir))
     ir = eliminate_common_subexpressions(ir)
     ir = simplify_blocks(eliminate_dead_code(ir, keep_warnings=keep_warnings))
-    return fuse(ir, factory, fuse_writes=fuse_writes, keep_warnings=keep_warnings)
+    return fuse(
+        ir,
+        factory,
+        fuse_writes=fuse_writes,
+        keep_warnings=keep_warnings,
+        expect_overlap=expect_overlap,
+    )

@@ -34,13 +34,15 @@ def fuse(
     *,
     fuse_writes: bool = True,
     keep_warnings: bool = True,
+    expect_overlap: bool = False,
 ) -> StatementIR:
     """Wrap every array-valued elementwise statement, `assign` and `reduce` in a group.
 
     A group is a call of a one-block IR that is added to `factory`. It leaves, if it must, by its
     first statement's snapshot and before any write. Without `fuse_writes` each `assign` is alone.
+    With `expect_overlap` a group closes where it would need a check that two inputs are disjoint.
     """
-    scheduler = _Scheduler(ir, fuse_writes, keep_warnings)
+    scheduler = _Scheduler(ir, fuse_writes, keep_warnings, expect_overlap)
     scheduled = with_blocks(ir, map(scheduler.schedule, ir.blocks))
     if not scheduler.group_of:
         return ir
@@ -63,7 +65,10 @@ class _Group:
 class _Scheduler:
     """Reorders each block so that a group's members are adjacent, all on the group's snapshot."""
 
-    def __init__(self, ir: StatementIR, fuse_writes: bool, keep_warnings: bool) -> None:
+    def __init__(
+        self, ir: StatementIR, fuse_writes: bool, keep_warnings: bool, expect_overlap: bool
+    ) -> None:
+        self._expect_overlap = expect_overlap
         self._ir = ir
         self._fuse_writes = fuse_writes
         self._keep_warnings = keep_warnings
@@ -146,7 +151,11 @@ class _Scheduler:
                     overlap = self._overlap(target, array)
                     if overlap is Overlap.NEVER:
                         continue
-                    if overlap is Overlap.POSSIBLE or group.snapshot is None:
+                    if (
+                        overlap is Overlap.POSSIBLE
+                        or group.snapshot is None
+                        or self._expect_overlap
+                    ):
                         return False
                     doubts.append((target, array))
         for pair in dict.fromkeys(doubts):

@@ -342,6 +342,13 @@ def _parts(x: _Lanes) -> _Lanes:
 def _emit_wide(x: _Lanes, op: str, result: _Lanes, operands: Sequence[str]) -> str | None:
     if op == "cast" and x.dtype == result.dtype:
         return operands[0]
+    if op == "where":
+        parts, mask = _parts(result), x.of(_BOOL).type
+        order = ", ".join(f"i32 {lane // 2}" for lane in range(parts.width))
+        pair = f"{mask} {x.truth(operands[0])}, {mask} poison"
+        doubled = x.out.value(f"shufflevector {pair}, <{parts.width} x i32> <{order}>")
+        a, b = (result.convert("bitcast", operand, parts) for operand in operands[1:])
+        return parts.convert("bitcast", parts.select(doubled, a, b), result)
     if result.dtype.kind != "c" or op not in ("cast", "add", "subtract", "negative"):
         return None
     parts = _parts(result)
@@ -371,7 +378,8 @@ def emit_op(
     start new blocks, and the caller must have ruled out a zero divisor and overflow.
     """
     x = _Lanes(out, dtypes[0], width, strict=width > 1 and not plain)
-    if op != "where" and not WIDE_DTYPES.isdisjoint([*dtypes, result_dtype]):
+    is_plain_select = op == "where" and result_dtype.kind != "c"
+    if not is_plain_select and not WIDE_DTYPES.isdisjoint([*dtypes, result_dtype]):
         return _emit_wide(x, op, x.of(result_dtype), operands)
     if op == "cast":
         possible = can_cast(x.dtype, result_dtype)
