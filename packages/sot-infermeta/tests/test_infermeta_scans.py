@@ -15,6 +15,7 @@ BATCHED = {"ufunc": "add", "axes": [0], "batch": 8192}
         ("arg_reduce", [X[0, 0]], {"largest": False, "axis": 0}, X[0, 0].argmin()),
         ("accumulate", [X], {"ufunc": "multiply", "axis": -1}, X.cumprod(-1)),
         ("reduce", [LONG.astype(float)], BATCHED, LONG.sum(dtype=float)),
+        ("per_item", [X.sum(dtype="f4"), X.size], {}, X.mean(dtype="f4")),
         ("stretch", [X[:, :1], 4], {"axis": 1}, X[:, :1].repeat(4, 1)),
         ("cell", [np.float32(2)], {"dtype": np.dtype("c8")}, np.array([2], "c8")),
         ("ufunc", [X, 2], {"function": np.hypot}, np.hypot(X, 2)),

@@ -85,3 +85,32 @@ def test_a_manager_is_entered_only_once():
 
     args = (np.zeros(3),)
     assert observed(jit(again), args) == observed(again, args)
+
+
+def test_an_exception_that_is_caught_outside_the_block():
+    def guarded(a, n):
+        try:
+            with np.errstate(divide="ignore"):
+                if n > 0:
+                    raise KeyError(n)
+                a = a + 1 / a
+        except KeyError:
+            pass
+        return 1 / a
+
+    compiled = jit(guarded)
+    for args in [(np.zeros(50), 0), (np.zeros(50), 1)]:
+        assert observed(compiled, args) == observed(guarded, args)
+
+
+def test_a_generator_yields_inside_a_block():
+    def quiet(a):
+        with np.errstate(divide="ignore"):
+            yield 1 / a
+
+    def consume(a):
+        items = [1 / a + item for item in quiet(a)]
+        return items, 2 / a
+
+    args = (np.zeros(50),)
+    assert observed(jit(consume), args) == observed(consume, args)

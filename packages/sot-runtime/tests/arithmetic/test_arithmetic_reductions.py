@@ -1,6 +1,12 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from arithmetic_harness import agree, edges, formula, sample
+
+from sot_runtime import jit
+from sot_runtime._execute import compiler
+from sot_sir import CallStatement
 
 SIZES = [3, 8, 9, 17, 33, 129, 1000, 20_001]
 TOTALS = "a.sum({0}), a.prod({0}), a.max({0}), a.any({0}), np.count_nonzero(a, {0})"
@@ -117,3 +123,18 @@ def test_an_unused_sum_still_warns(size):
     function = formula("(a.sum(axis=1), 1)[1]")
     agree(function, (sample((size, size)),))
     agree(function, (np.full((size, size), 1e308),), may_exit=True)
+
+
+def test_the_terms_of_a_mean_are_not_stored():
+    with mock.patch.object(compiler, "compile_program", wraps=compiler.compile_program) as spy:
+        jit(lambda a, b: ((a - b) ** 2).mean())(sample(99), sample(99))
+    (group,) = [s for s in spy.call_args.args[0].statements if isinstance(s, CallStatement)]
+    assert [output.type.ndim for output in group.outputs] == [0]
+
+
+def test_a_mean_reports_underflow_when_asked():
+    def tiny(a):
+        with np.errstate(under="warn"):
+            return a.mean()
+
+    agree(tiny, (np.array([5e-324, 0, 0]),), generated=False, may_exit=True)

@@ -6,6 +6,7 @@ from arithmetic_harness import agree, edges, formula, sample
 
 from sot_runtime import jit
 from sot_runtime._execute import compiler
+from sot_runtime._lower.llvm import converts_halves
 from sot_sir import CallStatement
 
 SIZES = [3, 17, 33, 1025]
@@ -90,3 +91,12 @@ def test_products_outside_numpys_vector_loop():
     shapes = [((2, 9), "C"), ((1, 1), "C"), ((2, 9), "reversed")]
     calls = [(sample(s, "c8", layout), sample(s, "c8", layout, 1)) for s, layout in shapes]
     agree(formula("np.multiply(a, b, out=a)", "a, b"), *calls, generated=False, may_exit=True)
+
+
+@pytest.mark.skipif(not converts_halves(), reason="the processor has no float16 conversions")
+def test_every_float16_converts():
+    halves = np.arange(2**16, dtype="u2").view("f2").copy()
+    halves[np.isnan(halves)] = np.nan
+    text = "h.astype('f4'), h.astype(complex), h * s, h + k, s.astype(np.float16), h.astype(bool)"
+    singles, small = sample(2**16, "f4") ** 5, sample(2**16, "i1")
+    agree(formula(text, "h, s, k"), (halves, singles, small))

@@ -9,14 +9,17 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from .._context import Out
 from .._errors import Refused
 from .._layout import DataLayout
-from .._meta_tensor import MetaConfig, MetaTensor
+from .._meta_tensor import MetaConfig, MetaTensor, ValueKind
 from .._op import Effect, OpCategory, declare
+from .._schema import Value
 from .operands import (
     Array,
     array_or_element,
     common_place,
     require_array,
+    require_ints,
     require_same_dtype,
+    wrong_operand,
 )
 from .shapes import ONE, broadcast_shapes, differ, is_ordered, long_axes, show
 from .ufuncs import UFUNCS
@@ -75,6 +78,20 @@ def _reduce(
         totals = np.array([_reduce_array(part, ufunc, [0], False) for part in parts])
         x = UFUNCS[ufunc].accumulate(totals, dtype=x.dtype)[-1:].reshape([1] * x.ndim)
     out.set(_in_c_order_if_empty(_reduce_array(x, ufunc, axes, keepdims), x))
+
+
+@declare("per_item", OpCategory.SCALAR)
+def per_item(total: MetaTensor, count: MetaTensor, out: Out[MetaTensor]) -> None:
+    require_ints([count], "count")
+    if total.kind is not ValueKind.NUMPY_SCALAR or total.dtype.kind != "f":
+        raise wrong_operand("total", "a NumPy float", total)
+    out.set(total)
+
+
+@per_item.kernel()
+def _per_item(total: Value, count: Value, out: Out[Any]) -> None:
+    with np.errstate(all="ignore"):
+        out.set(total.dtype.type(total / np.intp(count)))
 
 
 def _require_c_axis(x: MetaTensor, axis: int) -> int:

@@ -67,6 +67,11 @@ def _host_features() -> Any:
     return llvm.get_host_cpu_features()
 
 
+def converts_halves() -> bool:
+    """Whether the processor converts between float16 and float32."""
+    return bool(_host_features().get("f16c"))
+
+
 def vector_bits() -> int:
     """The width of the host's widest vectors."""
     features = _host_features()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sot_runtime._decode import Opcode
+from sot_runtime._decode import Opcode, suspends
 
 from .elementwise import declared_ufuncs
 from .exits import Then
@@ -71,8 +71,11 @@ def _make(t: Tracer, /, **settings: Value) -> Value | None:
 @translates(np.errstate.__enter__)
 def _enter(t: Tracer, manager: Value, /) -> Value | None:
     known = _described(t, manager, "new")
-    # Only a `with` statement is sure to leave its managers in the reverse order.
-    if known is None or t.state.frame.instruction.opcode is not Opcode.ENTER_CONTEXT:
+    # Only a `with` statement outside a generator is sure to leave managers in the reverse order.
+    frame = t.state.frame
+    if frame.instruction.opcode is not Opcode.ENTER_CONTEXT or suspends(frame.code.original):
+        return None
+    if known is None:
         return None
     assert isinstance(manager, Ref)
     t.call(Const(np.errstate.__enter__), [manager], {})
@@ -120,3 +123,10 @@ def _start_afresh(t: Tracer) -> None:
     t.state.go_to(frame.pc + 1)
     t.leave(Then.CONTINUE)
     t.state.frame, t.state.block = frame, t.graph.builder.new_block()  # no run comes this way
+
+
+def may_report_underflow(t: Tracer) -> bool:
+    """Whether the state on entry, or any manager made since, could make an underflow matter."""
+    managers = [r.static for r in t.state.heap.values() if isinstance(r.static, _Manager)]
+    masks = [t.policy.watched, *(manager.watched for manager in managers)]
+    return any(mask & _FLAGS["under"] for mask in masks)

@@ -10,6 +10,7 @@ import numpy as np
 from sot_infermeta import DataLayout
 
 from . import elementwise, indexing, numbers, reducing
+from .error_state import may_report_underflow
 from .formulas import converted, formula, function_and_method, needed, ufunc, where
 from .reducing import Over, in_memory_order
 from .reductions import reduce, require_all
@@ -40,6 +41,9 @@ def _float_sum(t: Tracer, array: Traced, over: Over, dtype: Value = NONE) -> Tra
 
 def _per_item(t: Tracer, total: Traced, count: Value) -> Traced:
     """NumPy divides by a count of type intp, so in double precision, and then narrows."""
+    if not is_array(total) and not may_report_underflow(t):
+        # With no exit here, nothing keeps the terms alive, and they need never be stored.
+        return Traced(t.emit("per_item", total.symbol, t.operand(count)))
     quotient = needed(elementwise.combine(t, "divide", [total, count], [_FLOAT64, _FLOAT64]))
     return converted(t, quotient, total.type.dtype)
 

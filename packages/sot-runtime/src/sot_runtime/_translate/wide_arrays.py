@@ -16,6 +16,7 @@ from sot_infermeta import DataLayout, MetaTensor, ValueKind
 from sot_runtime._lower.kernels import WIDE_DTYPES, can_cast, find_loop
 
 from . import arithmetic, elementwise, indexing, numbers, temporaries
+from .error_state import may_report_underflow
 from .extending import extend_arithmetic, extend_function, extend_method
 from .formulas import all_or_nothing, needed
 from .kinds import ANY_SIZE, kind_of_type
@@ -265,7 +266,8 @@ def _get_item(t: Tracer, array: Value, index: Value, /) -> Value | None:
 @all_or_nothing
 def _fill(t: Tracer, target: Traced, value: Value) -> Value | None:
     source = _operand(t, _opened(t, value), target.type.dtype)
-    return NONE if elementwise.assign(t, target, source) else None
+    fits = is_array(source) and _converts(t, source.type.dtype, target.type.dtype)
+    return NONE if fits and elementwise.assign(t, target, source) else None
 
 
 def _set_item(t: Tracer, array: Value, index: Value, value: Value, /) -> Value | None:
@@ -287,11 +289,23 @@ def _fits(t: Tracer, array: Value, number: Value) -> bool:
     )
 
 
+def _converts(t: Tracer, source: DType, target: DType) -> bool:
+    # NumPy and the processor disagree on whether rounding up to the least normal half underflows.
+    in_doubt = target == np.float16 and source != target and may_report_underflow(t)
+    return _is_held(target) and can_cast(source, target) and not in_doubt
+
+
 def _astype(t: Tracer, array: Value, /, dtype: Value) -> Value | None:
-    if not isinstance(dtype, Const) or not isinstance(dtype.value, type | np.dtype):
+    source = _expected(t, array) or (array.type if is_array(array) else None)
+    if not isinstance(dtype, Const) or not isinstance(dtype.value, type | str | np.dtype):
         return None
-    source, target = _expected(t, array) or elementwise.type_of(array), np.dtype(dtype.value)
-    if source is None or target.kind != "c" or not can_cast(source.dtype, target):
+    try:
+        target: DType = np.dtype(dtype.value)
+    except TypeError:
+        return None
+    if source is None or (is_native(source.dtype) and is_native(target)):
+        return None
+    if not _converts(t, source.dtype, target):
         return None
     return _closed(t, Traced(t.emit("cast", t.operand(_opened(t, array)), dtype=target)))
 

@@ -223,6 +223,15 @@ def _cast(h: HostFunction, stmt: ApiStatement) -> str:
     return _watched(h, stmt, "cast")
 
 
+@lowers("per_item")
+def _per_item(h: HostFunction, stmt: ApiStatement) -> str:
+    values, dtypes, result = _operands(h, stmt)
+    wide = [evaluate(h, "cast", [d], _FLOAT, [v]) for v, d in zip(values, dtypes, strict=True)]
+    return evaluate(
+        h, "cast", [_FLOAT], result, [evaluate(h, "divide", [_FLOAT] * 2, _FLOAT, wide)]
+    )
+
+
 @lowers("py_cast")
 def _python_cast(h: HostFunction, stmt: ApiStatement) -> str:
     (value,), (source,), target = _operands(h, stmt)

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sot_runtime._lower.llvm import FunctionText
+from sot_runtime._lower.llvm import FunctionText, converts_halves
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -24,6 +24,7 @@ WIDE_DTYPES: frozenset[DType] = frozenset(np.dtype(code) for code in "eFD")
 
 _BOOL = np.dtype(bool)
 _INT32 = np.dtype(np.int32)
+_HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
 _X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
@@ -36,6 +37,10 @@ def llvm_type(dtype: DType) -> str:
 
 def can_cast(source: DType, target: DType) -> bool:
     """Whether generated code gives NumPy's results for this cast, whatever the values."""
+    if source == _HALF:
+        return target == _HALF or (converts_halves() and can_cast(_SINGLE, target))
+    if target == _HALF:  # by way of float32, so only if that rounds nothing
+        return converts_halves() and source in NATIVE_DTYPES and np.can_cast(source, _SINGLE)
     if target.kind == "c" and target in WIDE_DTYPES:
         return source in NATIVE_DTYPES or (source.kind == "c" and source in WIDE_DTYPES)
     if source not in NATIVE_DTYPES or target not in NATIVE_DTYPES:
@@ -339,9 +344,23 @@ def _parts(x: _Lanes) -> _Lanes:
     return _Lanes(x.out, np.finfo(x.dtype).dtype, 2 * x.width, x.strict)
 
 
+def _cast_half(source: _Lanes, a: str, target: _Lanes) -> str | None:
+    halves, singles = source.of(_HALF), source.of(_SINGLE)
+    halves.type = halves.type.replace("i16", "half")
+    if target.dtype == _HALF:
+        narrowed = singles.convert_float("fptrunc", _cast(source, a, singles), halves)
+        return halves.convert("bitcast", narrowed, target)
+    widened = halves.convert_float("fpext", source.convert("bitcast", a, halves), singles)
+    if target.dtype.kind == "c":
+        return _emit_wide(singles, "cast", target, [widened])
+    return _cast(singles, widened, target)
+
+
 def _emit_wide(x: _Lanes, op: str, result: _Lanes, operands: Sequence[str]) -> str | None:
     if op == "cast" and x.dtype == result.dtype:
         return operands[0]
+    if op == "cast" and _HALF in (x.dtype, result.dtype):
+        return _cast_half(x, operands[0], result)
     if op == "where":
         parts, mask = _parts(result), x.of(_BOOL).type
         order = ", ".join(f"i32 {lane // 2}" for lane in range(parts.width))
