@@ -38,6 +38,7 @@ def install(translation: Translation, cache: _frames.Cache) -> None:
         factory,
         fuse_writes=not policy.interrupts,
         keep_warnings=bool(policy.watched),
+        expect_overlap=translation.overlapping,
     )
     ir = _without_unused_inputs(ir, translation.held)
     if strict:

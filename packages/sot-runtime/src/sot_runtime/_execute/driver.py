@@ -30,10 +30,13 @@ from .frames import Frames
 __sot_hidden__ = True
 
 MAX_VERSIONS = 32  # for the function's start, and for each point at which compiled code resumes
+_MAX_FAULTS = 3
 _OFTEN = 16  # a side exit taken this many times gets compiled code of its own
-# Leaving and re-entering costs about this many seconds. A call that does so this many times in a
-# row with less work in between is faster in CPython.
+# Leaving and re-entering costs about this many seconds. Code that does so this many times in a row
+# with less work in between is faster in CPython.
 _ROUND_TRIP, _PATIENCE = 10e-6, 200
+_FREE_TRIPS = 2  # in each call, since it may have done its work before them
+_LONG_FINISH = 1e-3  # seconds in CPython after which compiled code deserves another try
 
 _compiling = threading.RLock()
 
@@ -52,39 +55,49 @@ class Driver:
         self._experience = Experience()
         self._continuations: dict[Hashable, _frames.Cache] = {}
         self._exits_taken: Counter[ExitPlan] = Counter()
+        self._told_of_limit = False
+        self._faults = 0
+        self._idle = 0  # round trips in a row, over any number of calls, that did little work
         self.cache = _frames.Cache(GuardTree())
         self.counters = Counters()
 
     # Compiling
 
-    def _refuse(self, cache: _frames.Cache, why: str, cause: Exception | None = None) -> None:
-        """Stop adding versions to `cache`. Those that it has still run."""
+    def _refuse(self, why: str, cause: Exception | None = None) -> str:
         message = f"{self._function.__qualname__}() {why}"
         if self._fullgraph:
             raise GraphBreakError(message) from cause
-        cache.closed = True
+        return message
 
     def _compile(self, cache: _frames.Cache, translate: Callable[[], Translation]) -> None:
+        """Add a version, if that can be done. A closed cache still runs those that it has."""
         if cache.tree.chain_count >= MAX_VERSIONS:
             why = f"has {MAX_VERSIONS} compiled versions, so calls that match none run in CPython"
-            self._refuse(cache, why)
-            if cache is self.cache:
-                warnings.warn(f"sot: {self._function.__qualname__}() {why}", stacklevel=4)
+            message, cache.closed = self._refuse(why), True
+            if not self._told_of_limit:
+                self._told_of_limit = True
+                warnings.warn(f"sot: {message}", stacklevel=4 if cache is self.cache else 6)
             return
         try:
             translation = translate()
             reason = next(compiler.breaks_in(translation.ir), None)
-            if not (self._fullgraph and reason):
+            if self._fullgraph and reason is not None:
+                refusal = GraphBreakError(describe(reason))
+            elif self._function.__code__ in self._experience.recursive:
+                cache.closed = True  # each level of the recursion would pay for a graph break
+                return
+            else:
                 compiler.install(translation, cache)
                 self.counters.compiles += 1
                 return
         except Exception as fault:
             if compiler.strict:
                 raise
-            self._refuse(cache, f"could not be compiled: {fault!r}", fault)
+            self._refuse(f"could not be compiled: {fault!r}", fault)
+            self._faults += 1  # other arguments, or a shallower stack, may still compile
+            cache.closed = self._faults >= _MAX_FAULTS
             return
-        assert reason is not None
-        raise GraphBreakError(describe(reason))
+        raise refusal
 
     def _run(
         self, cache: _frames.Cache, slots: list[Any], translate: Callable[[], Translation]
@@ -104,9 +117,6 @@ class Driver:
 
     def miss(self, slots: list[Any]) -> Any:
         function, experience = self._function, self._experience
-        if function.__code__ in experience.recursive and not self._fullgraph:
-            self.cache.closed = True  # each level would pay for a graph break
-            return RUN_PLAIN
         outcome = self._run(self.cache, slots, lambda: translate_call(function, slots, experience))
         return self.leave(outcome) if type(outcome) is _machine.Exit else outcome
 
@@ -131,10 +141,10 @@ class Driver:
 
     def leave(self, outcome: Any) -> Any:
         """Go on from an exit until the call is over, in constant stack depth."""
-        counters, retried, idle = self.counters, False, 0
+        counters, retried, trips = self.counters, False, 0
         while type(outcome) is _machine.Exit:
             plan: ExitPlan = outcome.program.keep.tokens[outcome.index]
-            error, outcome.error = outcome.error, None  # type: ignore[misc]
+            error, outcome.error = outcome.error, None
             for call, index in plan.lessons:
                 self._experience.learn(call, outcome.values[index])
             frames = Frames.rebuild(plan, outcome.values)
@@ -153,10 +163,15 @@ class Driver:
                 except BaseException as raised:
                     error, goes_on = raised, False
 
-            if goes_on and frames.can_continue and (idle < _PATIENCE or self._fullgraph):
-                started = time.perf_counter()
+            trips += 1
+            worthwhile = trips <= _FREE_TRIPS or self._idle < _PATIENCE or self._fullgraph
+            started = time.perf_counter()
+            if goes_on and frames.can_continue and worthwhile:
                 outcome = self._continue(frames)
-                idle = idle + 1 if time.perf_counter() - started < _ROUND_TRIP else 0
+                if time.perf_counter() - started >= _ROUND_TRIP:
+                    self._idle = 0
+                elif trips > _FREE_TRIPS:
+                    self._idle += 1
                 if outcome is not RUN_PLAIN:
                     continue
             counters.fallbacks += goes_on
@@ -164,4 +179,6 @@ class Driver:
                 return frames.finish(error)
             finally:
                 error = None  # or the traceback and this frame would keep each other alive
+                if time.perf_counter() - started >= _LONG_FINISH:
+                    self._idle = 0
         return outcome

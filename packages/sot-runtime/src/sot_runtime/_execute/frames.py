@@ -69,7 +69,7 @@ class Frames:
         if exhausted:
             assert instruction.target is not None
             is_loop, pc = instruction.opcode is Opcode.FOR_ITER, instruction.target
-            del slots[len(slots) - (instruction.arg or 1) :]
+            del slots[len(slots) - instruction.arg :]
             slots += [] if is_loop else [result]
         elif not place.discards:
             slots += [result, *[_frames.NULL] * (instruction.null_after and not place.repeats)]

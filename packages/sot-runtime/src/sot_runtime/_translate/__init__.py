@@ -63,6 +63,7 @@ class Translation:
     chain: list[guards.GuardNodeBase]
     sources: dict[Symbol, guards.ExprNodeBase]  # how to fetch each input
     held: set[Symbol]  # inputs that must live to the end of a run even if it never uses them
+    overlapping: bool  # whether two of this call's arrays may share memory
 
 
 def _attempt(
@@ -93,7 +94,13 @@ def _translate(experience: Experience, start: Callable[[Tracer], Sequence[Frame]
             sources = {symbol: source.node for symbol, source in inputs.sources.items()}
             chain = [*inputs.chain(), error_state]
             return Translation(
-                graph.builder.build(), factory, policy, chain, sources, inputs.finalised
+                graph.builder.build(),
+                factory,
+                policy,
+                chain,
+                sources,
+                inputs.finalised,
+                inputs.arrays_overlap(),
             )
         except Restart:
             continue

@@ -22,10 +22,11 @@ from typing import Any
 import numpy as np
 
 from sot_guards import MISSING
+from sot_runtime._decode import is_lazy_import
 from sot_runtime._native import _frames
 
 from . import array_attributes, containers, in_graph, library, polyfills
-from .calls import call, class_attribute, is_generated, polyfill
+from .calls import call, class_attribute, has_own_class, is_generated, polyfill
 from .exception_objects import FIELDS, is_virtual_exception, set_field
 from .inputs import class_entry
 from .kinds import is_named_tuple, is_numpy_class, is_plain_class
@@ -86,6 +87,9 @@ def _uses_default(t: Tracer, cls: type, hook: str) -> bool:
 
 def _of_module(t: Tracer, module: ModuleType, name: str) -> Value:
     found = containers.get_entry(t, containers.external(t, t.inputs.fixed(vars(module))), name)
+    if isinstance(found, Unread) and is_lazy_import(t.inputs.example(found.symbol)):
+        t.inputs.require_class(found.symbol)
+        found = NULL
     if found is NULL:
         raise _unseen(ModuleType, name)
     is_float = isinstance(found, Unread) and type(t.inputs.example(found.symbol)) is float
@@ -197,6 +201,11 @@ def _of_instance(t: Tracer, ref: Ref, name: str) -> Result:
         if found is NULL or _is_slot(t, found):
             fallback = t.inputs.class_attribute(cls, "__getattr__")
             return NULL if fallback is NULL else call(t, fallback, [ref, Const(name)], {})
+    elif (fallback := t.inputs.class_attribute(cls, "__getattr__")) is not NULL:
+        assert isinstance(found, Unread)
+        if t.inputs.require_class(found.symbol) is property:
+            getter = t.inputs.attribute(found.symbol, "fget")
+            return polyfill(t, polyfills.with_fallback, getter, fallback, ref, Const(name))
     if (bound := _bind(t, found, ref, cls)) is None:
         raise _unseen(cls, name)
     return bound
@@ -258,7 +267,7 @@ def look_up(t: Tracer, owner: Value, name: str) -> Result:
     """`owner.name`, or NULL if there is no such attribute."""
     owner = t.untag(t.read(owner))
     cls = t.class_of(owner)
-    if name == "__class__":
+    if name == "__class__" and has_own_class(t, cls):
         return Const(cls)
     if isinstance(owner, Const) and cls is ModuleType:
         return _of_module(t, owner.value, name)

@@ -48,6 +48,7 @@ from .values import (
 )
 
 MAX_INLINE_DEPTH = 48
+_HEAP_TYPE = 1 << 9
 _MAX_RECURSION_DEPTH, _MAX_RECURSIVE_CALLS = 20, 100
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 _INHERITED_METHODS = frozenset(
@@ -69,6 +70,17 @@ def user_hook(t: Tracer, owner: Value, name: str) -> Value | None:
         return None
     hook = class_attribute(t, t.class_of(owner), name)
     return hook if t.holds(hook, FunctionType) or t.holds(hook, _frames.JitFunction) else None
+
+
+def has_own_class(t: Tracer, cls: type) -> bool:
+    """False for proxies and mocks, whose `__class__` claims another."""
+    if not cls.__flags__ & _HEAP_TYPE:
+        return True
+    found = t.inputs.class_attribute(cls, "__class__")
+    return (
+        isinstance(found, Unread)
+        and t.inputs.require_identity(found.symbol) is vars(object)["__class__"]
+    )
 
 
 def polyfill(t: Tracer, function: object, /, *args: Value, **kwargs: Value) -> Result:
@@ -236,6 +248,12 @@ def _instantiate(
     if t.inputs.require_identity(allocator.symbol) is not object.__new__ and not is_exception:
         return None
     if class_attribute(t, cls, "__del__") is not NULL:
+        return None
+    if (
+        isinstance(initialiser, Ref)
+        and t.holds(initialiser, FunctionType)
+        and t.record(initialiser).static[0] in t.experience.bad_initialisers
+    ):
         return None
     instance = new_exception(t, cls, args) if is_exception else t.allocate(Record(cls))
     if not isinstance(initialiser, Ref) or not t.holds(initialiser, FunctionType):

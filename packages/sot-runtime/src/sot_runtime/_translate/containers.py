@@ -8,10 +8,12 @@ from dataclasses import replace
 from types import CellType, ModuleType
 from typing import Any
 
+from sot_guards import MISSING
 from sot_sir import Symbol
 
 from . import in_graph
 from .in_graph import list_items
+from .inputs import class_entry
 from .kinds import Empty, Kind, ListKind, is_plain_class, is_plain_kind, likeliest
 from .stops import Break, Raises, Restart, Unsupported
 from .tracer import Tracer
@@ -143,17 +145,25 @@ def all_entries(t: Tracer, record: Record) -> dict[Any, Value]:
 
 
 def _refuse_while_iterated(t: Tracer, ref: Ref) -> None:
-    for frame in t.state.frames:
-        for value in frame.stack:
-            record = t.record(value) if isinstance(value, Ref) else None
-            if record and record.cls is Cursor and ref in (record.items or ()):
-                raise Unsupported("dict-resized", "a dict changes size while it is iterated")
+    heap = t.state.heap.items()
+    cursors = {Ref(key) for key, each in heap if each.cls is Cursor and ref in (each.items or ())}
+    if cursors and cursors & t.reachable():
+        raise Unsupported("dict-resized", "a dict changes size while it is iterated")
+
+
+def _refuse_to_finalise(t: Tracer, record: Record, key: Any) -> None:
+    """A finaliser could change what has been read. This goes by what the entry holds today."""
+    if record.cls is dict and record.external and record.symbol and key not in record.entries:
+        old = t.inputs.example(record.symbol).get(key)
+        if class_entry(type(old), "__del__") is not MISSING:
+            raise Unsupported("finaliser", f"dropping a {type(old).__name__} may run its finaliser")
 
 
 def set_entry(t: Tracer, ref: Ref, key: Any, value: Value) -> None:
     record = _known(t, ref)
     if record.cls is dict and record.complete and key not in record.entries:
         _refuse_while_iterated(t, ref)
+    _refuse_to_finalise(t, record, key)
     if record.symbol is not None:
         setters: dict[type, Any] = {dict: operator.setitem, CellType: setattr}
         setter = setters.get(record.cls, object.__setattr__)

@@ -11,7 +11,7 @@ from .exception_objects import new_exception
 from .exceptions import throw
 from .exits import PendingCall
 from .operators import truth
-from .stops import Break, Unsupported
+from .stops import Break, Restart, Unsupported
 from .tracer import Tracer
 from .values import NONE, NULL, Const, Opaque, Ref, Traced, Value, is_none
 
@@ -31,7 +31,7 @@ def _exhausted(t: Tracer, result: Value) -> Step:
     if instruction.opcode is Opcode.FOR_ITER:
         t.state.pop(instruction.arg)
     elif instruction.opcode is Opcode.SEND:
-        t.state.pop(instruction.arg or 1)
+        t.state.pop(instruction.arg)
         t.state.push(result)
     else:
         return throw(t, new_exception(t, StopIteration, [] if is_none(result) else [result]))
@@ -51,6 +51,13 @@ def _return(t: Tracer, instruction: Instruction) -> Step:
         t.graph.end(state.block, Return((t.box(result),)))
         return Step.ENDED
     state.leave_frame()
+    if (
+        frame.code.original.co_name == "__init__"
+        and state.frame.discards
+        and not is_none(t.read(result))
+    ):
+        t.experience.bad_initialisers.add(frame.code.original)
+        raise Restart
     if frame.generator is None:
         return _deliver(t, result)
     generators.finish(t, frame)
@@ -76,7 +83,7 @@ def _step_generator(t: Tracer, generator: Ref, sent: Value) -> Step:
 @handles(Opcode.SEND)
 def _send(t: Tracer, instruction: Instruction) -> Step:
     (sent,) = t.state.pop(1)
-    receiver = t.state.frame.stack[-(instruction.arg or 1)]
+    receiver = t.state.frame.stack[-instruction.arg]
     if isinstance(receiver, Ref) and iteration.suspension_of(t, receiver):
         return _step_generator(t, receiver, sent)
     if not iteration.is_native_iterator(t, receiver) or not is_none(t.read(sent)):

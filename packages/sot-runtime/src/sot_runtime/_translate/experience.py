@@ -17,6 +17,8 @@ class Experience:
     results: dict[Hashable, Kind] = field(default_factory=dict)
     # A list was edited after it was found in a run-time container, so it may be any real list.
     edits_found_lists: bool = False
+    tells_tuples_apart: bool = False  # the program compares tuples by identity
+    bad_initialisers: set[CodeType] = field(default_factory=set)  # they return something
     recursive: set[CodeType] = field(default_factory=set)
 
     def note(self, place: Hashable, size: int) -> dict[int, int]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import replace
 from types import GeneratorType
 
@@ -16,7 +15,7 @@ from .state import Frame
 from .stops import Raises, Unsupported
 from .suspensions import FINISHED, RUNNING, Suspension
 from .tracer import Tracer
-from .values import NONE, Composite, Cursor, Maybe, Record, Ref, Value, is_none, is_tuple
+from .values import NONE, Cursor, Record, Ref, Value, is_none, is_tuple
 
 _ENDS_WITH_ITS_SHORTEST = polyfills.zip_.__code__
 _ENDS_WITH_ITS_RANGE = polyfills.islice.__code__
@@ -78,27 +77,10 @@ def is_short(t: Tracer, value: Value, depth: int = 0) -> bool:
     return at.pc <= 0 or (bounded and all(is_short(t, item, depth + 1) for item in inner))
 
 
-def _reachable(t: Tracer, extra: Sequence[Value]) -> set[Ref]:
-    work: list[Value] = [*extra, *(Ref(key) for key, r in t.state.heap.items() if r.external)]
-    for frame in t.state.frames:
-        work += (*frame.locals, *frame.stack, frame.handling)
-    found = set()
-    while work:
-        match work.pop():
-            case Ref() as ref if ref not in found:
-                found.add(ref)
-                work += (*(t.record(ref).items or ()), *t.record(ref).entries.values())
-            case Composite(parts=parts):
-                work += parts
-            case Maybe(value=value):
-                work.append(value)
-    return found
-
-
 def require_none_abandoned(t: Tracer, *extra: Value) -> None:
     """Dropping a generator that stands in a `try` runs its handlers, which is left to CPython."""
     waiting = t.unclosed(t.state)
-    if waiting and not waiting <= _reachable(t, extra):
+    if waiting and not waiting <= t.reachable(*extra):
         raise Unsupported("generator", "a generator is dropped inside a try or a with block")
 
 

@@ -208,6 +208,15 @@ def _is_immutable(value: object) -> bool:
     return is_plain_class(type(value)) and not isinstance(value, np.void)
 
 
+def _prints_alike(value: object) -> bool:
+    """False for NumPy's scalars, whose text follows the print options."""
+    return (
+        all(map(_prints_alike, value))
+        if type(value) is tuple
+        else not isinstance(value, np.generic)
+    )
+
+
 def fold(
     function: Callable[..., Any], args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value | None:
@@ -224,6 +233,8 @@ def fold(
         return None
     except Exception:
         raise Raises from None
+    if isinstance(result, str) and not all(map(_prints_alike, (*positional, *keywords.values()))):
+        return None
     return constant(result) if _is_immutable(result) else None
 
 

@@ -247,6 +247,13 @@ class Inputs:
         history = self._experience.note(self.sources[symbol].path, len(self.example(symbol)))
         return len(set(history.values())) > 1
 
+    def arrays_overlap(self) -> bool:
+        traced = (
+            source for symbol, source in self.sources.items() if symbol.type and symbol.type.ndim
+        )
+        arrays = [source.example for source in itertools.islice(traced, 64)]
+        return any(itertools.starmap(np.may_share_memory, itertools.combinations(arrays, 2)))
+
     def chain(self) -> list[GuardNodeBase]:
         for cls in sorted(self.written, key=repr):
             # A write is noted for one object only, so no other route may lead to that object.

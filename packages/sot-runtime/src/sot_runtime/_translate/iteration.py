@@ -210,6 +210,13 @@ def is_native_iterator(t: Tracer, iterator: Value) -> bool:
     return all(is_native_iterator(t, part) for part in inner)
 
 
+def _exhaust(t: Tracer, iterator: Ref, source: Value) -> Value | None:
+    """A finished iterator lets go of its container, and stays finished if that grows."""
+    if isinstance(source, Ref):
+        t.update(iterator, static="forward", items=(tuple_of(), Const(0)))
+    return None
+
+
 def advance(t: Tracer, iterator: Value) -> Value | None:
     """The next item of a native iterator, or None on the path where there is none."""
     opened = _opened(t, iterator)
@@ -242,7 +249,7 @@ def advance(t: Tracer, iterator: Value) -> Value | None:
             raise Unsupported("too-large", "a loop over a dict is too long to be unrolled")
         entries = list(containers.all_entries(t, t.record(source)).items())
         if known.value >= len(entries):
-            return None
+            return _exhaust(t, ref, source)
         t.update(ref, items=(source, Const(known.value + 1)))
         key, value = constant(entries[known.value][0]), entries[known.value][1]
         return key if variant == "keys" else value if variant == "values" else tuple_of(key, value)
@@ -251,7 +258,7 @@ def advance(t: Tracer, iterator: Value) -> Value | None:
     if variant == "backward" and not t.decide(compute(t, "ge", position, 0)):
         return None
     if not t.decide(compute(t, "lt", position, length_of(t, source))):
-        return None
+        return _exhaust(t, ref, source)
     t.update(ref, items=(source, compute(t, "add", position, 1 if variant == "forward" else -1)))
     return item_at(t, source, position)
 

@@ -326,7 +326,9 @@ def _is_python_float(value: Value) -> bool:
 @translates(sum)
 def _sum(t: Tracer, iterable: Value, /, start: Value = _ZERO) -> Result | None:
     heap, items = t.state.heap, _numeric_items(t, iterable)
-    if items and not (polyfills.SUM_IS_COMPENSATED and any(map(_is_python_float, items))):
+    compensated = polyfills.SUM_IS_COMPENSATED and any(map(_is_python_float, items or ()))
+    arrays = any(map(is_array, items or ()))  # each addition needs an exit of its own
+    if items and not (compensated or arrays):
         total: Value | None = start
         for item in items:
             total = None if total is None else arithmetic.operate(t, "add", total, item)
@@ -334,7 +336,7 @@ def _sum(t: Tracer, iterable: Value, /, start: Value = _ZERO) -> Result | None:
             return total
     t.state.heap = heap
     is_text = issubclass(t.class_of(start), str | bytes | bytearray)
-    if is_text or not iteration.is_iterable(t, iterable) or not _runs_code(t, iterable):
+    if is_text or not iteration.is_iterable(t, iterable) or not (arrays or _runs_code(t, iterable)):
         return None
     return polyfill(t, polyfills.sum_, iterable, start)
 

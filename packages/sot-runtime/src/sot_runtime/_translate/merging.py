@@ -154,9 +154,19 @@ class _Walk:
         first = values[0]
         _only([(value.cls, value.name, len(value.parts)) for value in values])
         parts = tuple(map(self.value, zip(*(value.parts for value in values), strict=True)))
-        if parts == first.parts and all(value.whole == first.whole for value in values):
+        is_one = all(
+            value is first or (first.whole and value.whole == first.whole) for value in values
+        )
+        if is_one and parts == first.parts:
             return first
-        return self.rebuilt(first, parts)
+        if not is_one and first in self.t.compared:
+            raise Mismatch
+        if not is_one and self.t.experience.tells_tuples_apart:
+            raise Mismatch
+        merged = self.rebuilt(first, parts)
+        if not is_one or first in self.t.blended:
+            self.t.blended.add(merged)
+        return merged
 
     def rebuilt(self, first: Composite, parts: tuple[Value, ...]) -> Value:
         return Composite(first.cls, parts, first.name)

@@ -23,7 +23,7 @@ from .calls import call, call_method, class_attribute, polyfill, user_hook
 from .in_graph import MAX_KNOWN_ITEMS, list_items
 from .inputs import class_entry
 from .registry import METHODS, Result, translates
-from .stops import Break
+from .stops import Break, Restart
 from .tracer import Tracer
 from .values import (
     BOOL,
@@ -41,6 +41,7 @@ from .values import (
     Value,
     is_array,
     is_tuple,
+    literal,
     scalar_type,
     tuple_of,
 )
@@ -226,8 +227,16 @@ translates(abs)(partial(_unary, "abs"))
 translates(pow)(partial(binary, "pow", False))
 
 
-@translates(operator.is_)
-def identical(t: Tracer, a: Value, b: Value, /) -> Value:
+@translates(operator.is_, lazy=True)
+def identical(t: Tracer, left: Value, right: Value, /) -> Value:
+    a, b = t.read(left), t.read(right)
+    if isinstance(a, Composite) and isinstance(b, Composite) and not (a.whole and b.whole):
+        if t.blended & {a, b}:
+            t.experience.tells_tuples_apart = True
+            raise Restart
+        t.compared |= {a, b}
+        if a is b or (a.parts and not any(isinstance(x, Const) for x in (a.parts[0], b.parts[0]))):
+            return Const(a is b)
     if isinstance(a, Ref) and isinstance(b, Ref):
         first, second = t.record(a), t.record(b)
         if a == b or first.symbol is None or second.symbol is None:
@@ -236,17 +245,21 @@ def identical(t: Tracer, a: Value, b: Value, /) -> Value:
             t.inputs.require_relation(first.symbol, "is not", second.symbol)
             return FALSE
     elif isinstance(a, Const) and isinstance(b, Const):
-        return Const(a.value is b.value)
+        # Text is guarded by its value, so equal text may or may not be one object.
+        if type(a.value) not in (str, bytes, complex) or literal(a.value) != literal(b.value):
+            return Const(a.value is b.value)
     elif isinstance(a, Traced) and a == b:
         return TRUE
     elif any(isinstance(x, Const) and type(x.value) is not bool for x in (a, b)):
         known, other = (a, b) if isinstance(a, Const) else (b, a)
         if scalar_type(known) is None and t.class_of(known) is not t.class_of(other):
             return FALSE
-    return Traced(t.emit("same", *t.box_all([a, b])))
+    return Traced(t.emit("same", *t.box_all([left, right])))
 
 
-translates(operator.is_not)(lambda t, a, b, /: numbers.compute(t, "not", identical(t, a, b)))
+translates(operator.is_not, lazy=True)(
+    lambda t, a, b, /: numbers.compute(t, "not", identical(t, a, b))
+)
 
 
 @translates(operator.contains)

@@ -328,6 +328,14 @@ def falsehood(value: Any) -> bool:
     return not bool(value)
 
 
+def with_fallback(getter: Function, fallback: Function, owner: Any, name: str) -> Any:
+    try:
+        return getter(owner)
+    except AttributeError:
+        pass
+    return fallback(owner, name)
+
+
 def attribute_or(owner: Any, name: str, default: Any) -> Any:
     try:
         return getattr(owner, name)

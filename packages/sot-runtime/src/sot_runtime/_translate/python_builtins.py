@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from . import arithmetic, elementwise, in_graph, iteration, numbers, polyfills
-from .calls import call, class_attribute, polyfill, user_hook
+from .calls import call, class_attribute, has_own_class, polyfill, user_hook
 from .exception_objects import is_virtual_exception
 from .inputs import class_entry
 from .iteration import DICT_VIEWS
@@ -149,8 +149,9 @@ def _is_subclass(t: Tracer, cls: type, classes: Value) -> bool | None:
 
 @translates(isinstance)
 def _isinstance(t: Tracer, value: Value, classes: Value, /) -> Value | None:
-    answer = _is_subclass(t, t.class_of(value), classes)
-    return None if answer is None else Const(answer)
+    cls = t.class_of(value)
+    answer = _is_subclass(t, cls, classes)
+    return Const(answer) if answer or (answer is not None and has_own_class(t, cls)) else None
 
 
 @translates(issubclass)

@@ -170,6 +170,8 @@ class Recipe:
         if value.cls is tuple and len(constants) == len(value.parts):
             return self._given(tuple(constants))
         parts = [self.add(part) for part in value.parts]
+        if value in self._made:  # a list among its parts led back to it
+            return self._made[value]
         if value.cls is tuple:
             return self._call(pack_tuple, *parts)
         if issubclass(value.cls, tuple):

@@ -204,9 +204,7 @@ class Scheduler:
         """At most how many trips are left, if known, and whether to take them one by one."""
         t, frame = self._t, state.frame
         is_send = frame.instruction.opcode is Opcode.SEND
-        iterator = t.read(
-            frame.stack[-1 - (frame.instruction.arg or 1)] if is_send else frame.iterator
-        )
+        iterator = t.read(frame.stack[-1 - frame.instruction.arg] if is_send else frame.iterator)
         if iteration.suspension_of(t, iterator):
             self._generator_steps[state.position] += 1
             within_budget = self._generator_steps[state.position] <= _MAX_GENERATOR_STEPS

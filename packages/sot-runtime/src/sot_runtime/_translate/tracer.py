@@ -25,6 +25,7 @@ from .values import (
     OBJECT,
     Composite,
     Const,
+    Maybe,
     Opaque,
     Record,
     Ref,
@@ -57,6 +58,8 @@ class Tracer:
         self.unrollable: list[tuple[int, ...]] = []  # the enclosing loops of few, known trips
         self.closes_generators = False  # whether one has ever stood in a `try`
         self.recursive_calls = 0
+        self.blended: set[Value] = set()  # merged tuples and the like, whose identity is lost
+        self.compared: set[Value] = set()  # tuples whose identity has been relied on
         self.state: State
         self._before: State
 
@@ -195,7 +198,7 @@ class Tracer:
 
         def boxed(step: int) -> Symbol:
             if (made[step].type or OBJECT).kind is not ValueKind.OBJECT:
-                return self.emit("box", made[step])
+                made[step] = self.emit("box", made[step])
             return made[step]
 
         for step, (function, operands) in enumerate(recipe.steps):
@@ -203,7 +206,7 @@ class Tracer:
                 leaf = leaves.get(step)
                 made.append(leaf or self.graph.constant(operands, boxed=True))
             elif function is either:
-                made.append(self.emit("box_either", *(made[operand] for operand in operands)))
+                made.append(self.emit("box_either", *(leaves[operand] for operand in operands)))
             elif function in _PACKERS:
                 made.append(self.emit("pack", *map(boxed, operands), container=_PACKERS[function]))
             else:
@@ -329,6 +332,22 @@ class Tracer:
         if record.external:
             self.inputs.written.add(record.cls)
         self.state.heap = {**self.state.heap, ref.id: replace(record, **changes)}
+
+    def reachable(self, *extra: Value) -> set[Ref]:
+        work = [*extra, *(Ref(key) for key, record in self.state.heap.items() if record.external)]
+        for frame in self.state.frames:
+            work += (*frame.locals, *frame.stack, frame.handling)
+        found = set()
+        while work:
+            match work.pop():
+                case Ref() as ref if ref not in found:
+                    found.add(ref)
+                    work += (*(self.record(ref).items or ()), *self.record(ref).entries.values())
+                case Composite(parts=parts):
+                    work += parts
+                case Maybe(value=value):
+                    work.append(value)
+        return found
 
     def unclosed(self, state: State) -> set[Ref]:
         """The generators that would run a handler if they were dropped."""
