@@ -101,6 +101,11 @@ bool FrameState::empty_slot_list() {
   return PyList_SetSlice(slot_list.get(), 0, PY_SSIZE_T_MAX, nullptr) == 0;
 }
 
+bool FrameState::instrument() {
+  return interpreter::is_instrumented(as_code(code.get())) ||
+         Ref::steal(call_blank(code.get(), globals.get(), interpreter::instrument));
+}
+
 void FrameState::write_back_locals(Frame *frame) {
   PyObject *list = slot_list.get();
   int n_locals = slots.size() - depth();

@@ -29,6 +29,7 @@ struct FrameState {
   void move_locals_to(interpreter::Frame *frame);
   void move_stack_to(interpreter::Frame *frame);
   bool empty_slot_list();
+  bool instrument(); // stands in for the start that a rebuilt frame skips
   void write_back_locals(interpreter::Frame *frame); // those that other code has changed
 };
 

@@ -80,6 +80,9 @@ PyObject *run_generator(PyObject *, PyObject *args, PyObject *kwargs) {
   FrameState &state = start.state;
   if (!read_generator(generator, slots, offset, state))
     return nullptr;
+  state.globals = Ref::steal(PyDict_New());
+  if (!state.globals || !state.instrument())
+    return nullptr;
   pass_prologue(state, offset);
   if (!check_stack(state, start.error ? Role::thrown_into : Role::resumed) ||
       !state.empty_slot_list())

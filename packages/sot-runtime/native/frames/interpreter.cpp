@@ -213,6 +213,23 @@ bool is_tracing() {
   return thread->c_tracefunc || version::is_monitored(thread);
 }
 
+bool is_instrumented(PyCodeObject *code) {
+  return version::is_instrumented(PyThreadState_Get(), code);
+}
+
+// Throwing into a frame instruments its code. No tool is told of this one.
+PyObject *instrument(Frame *frame, void *) {
+  PyThreadState *thread = PyThreadState_Get();
+  PyThreadState_EnterTracing(thread);
+  PyErr_SetNone(PyExc_GeneratorExit);
+  Py_XDECREF(_PyEval_EvalFrameDefault(thread, frame, 1));
+  PyThreadState_LeaveTracing(thread);
+  if (!PyErr_ExceptionMatches(PyExc_GeneratorExit))
+    return nullptr;
+  PyErr_Clear();
+  Py_RETURN_NONE;
+}
+
 Frame *top_frame() { return version::top_frame(PyThreadState_Get()); }
 void set_top_frame(Frame *frame) { version::top_frame(PyThreadState_Get()) = frame; }
 Frame *caller_of(Frame *frame) { return frame->previous; }
@@ -267,7 +284,7 @@ void unlink(Frame *frame) { set_top_frame(std::exchange(frame->previous, nullptr
 PyObject *run_from(Frame *frame, int offset) {
   PyThreadState *thread = PyThreadState_Get();
   PyCodeObject *code = version::code_of(frame);
-  bool profiled = thread->c_profilefunc && !thread->tracing && version::reports_return(code);
+  bool profiled = thread->c_profilefunc && !thread->tracing;
   if (profiled && offset != body_offset(code) && !report_call(thread, frame, offset))
     return throw_at(frame, offset);
   version::stand_before(frame, unit_at(frame, offset));

@@ -87,6 +87,10 @@ using FrameBody = PyObject *(*)(Frame *frame, void *context);
 PyObject *intercept(PyObject *function, PyObject *const *args, size_t nargsf, PyObject *kwnames,
                     FrameBody body, void *context);
 
+// From 3.12, code is prepared for the current profilers when it starts, and may crash if it is not.
+bool is_instrumented(PyCodeObject *code);
+PyObject *instrument(Frame *frame, void *); // a FrameBody that does only that
+
 bool was_cleared(Frame *frame);
 PyObject *local(Frame *frame, int index); // borrowed
 Ref exchange_local(Frame *frame, int index, Ref value);

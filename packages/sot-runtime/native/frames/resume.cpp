@@ -37,6 +37,8 @@ template <typename Body> PyObject *with_frame(FrameState &state, Body body) {
   auto enter = [](Frame *frame, void *context) {
     return (*static_cast<decltype(fill_and_run) *>(context))(frame);
   };
+  if (!state.instrument())
+    return nullptr;
   return call_blank(state.code.get(), state.globals.get(), enter, &fill_and_run);
 }
 

@@ -54,6 +54,8 @@ PyObject *run_from(Frame *, int) { unreachable(); }
 PyObject *throw_at(Frame *, int) { unreachable(); }
 Ref new_marker(PyCodeObject *, PyObject *, int) { unreachable(); }
 int handler_lag() { unreachable(); }
+bool is_instrumented(PyCodeObject *) { unreachable(); }
+PyObject *instrument(Frame *, void *) { unreachable(); }
 bool was_cleared(Frame *) { unreachable(); }
 PyObject *local(Frame *, int) { unreachable(); }
 Ref pop(Frame *) { unreachable(); }

@@ -7,7 +7,7 @@ namespace sot::interpreter::version {
 
 inline void *function_of(Frame *frame) { return frame->f_func; }
 inline bool is_monitored(PyThreadState *) { return false; }
-inline bool reports_return(PyCodeObject *) { return true; }
+inline bool is_instrumented(PyThreadState *, PyCodeObject *) { return true; }
 inline void allow_c_recursion(PyThreadState *, int) {}
 inline StackLimits exchange_limits(PyThreadState *, StackLimits) { return {}; }
 

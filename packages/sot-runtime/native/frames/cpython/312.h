@@ -12,6 +12,10 @@ inline void allow_c_recursion(PyThreadState *thread, int units) {
 }
 inline StackLimits exchange_limits(PyThreadState *, StackLimits) { return {}; }
 
+inline bool is_instrumented(PyThreadState *thread, PyCodeObject *code) {
+  return code->_co_instrumentation_version == thread->interp->monitoring_version;
+}
+
 inline void describe(int opcode, int oparg, Instruction &instruction) {
   describe_since_312(opcode, oparg, instruction);
   switch (opcode) {

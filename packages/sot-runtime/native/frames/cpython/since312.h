@@ -15,13 +15,6 @@ inline bool is_monitored(PyThreadState *thread) {
          ~(profilers | per_thread);
 }
 
-// Code is instrumented when it next starts, which a resumed frame does not do.
-inline bool reports_return(PyCodeObject *code) {
-  auto *data = code->_co_monitoring;
-  return data && data->active_monitors.tools[PY_MONITORING_EVENT_PY_RETURN] &
-                     1 << PY_MONITORING_SYS_PROFILE_ID;
-}
-
 inline void describe_since_312(int opcode, int oparg, Instruction &instruction) {
   switch (opcode) {
   case POP_JUMP_IF_FALSE:

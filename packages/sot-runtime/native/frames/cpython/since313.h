@@ -25,6 +25,10 @@ inline const uint8_t *attention_flag(PyThreadState *thread) {
   return low_byte(thread->eval_breaker);
 }
 
+inline bool is_instrumented(PyThreadState *thread, PyCodeObject *code) {
+  return code->_co_instrumentation_version >> 8 == thread->eval_breaker >> 8;
+}
+
 inline bool attend(PyThreadState *thread) { return _Py_HandlePending(thread) == 0; }
 
 inline void describe_since_313(int opcode, int oparg, Instruction &instruction) {

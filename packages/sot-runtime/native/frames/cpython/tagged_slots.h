@@ -11,7 +11,8 @@ inline PyObject *borrow(_PyStackRef slot) {
   return PyStackRef_IsNull(slot) ? nullptr : PyStackRef_AsPyObjectBorrow(slot);
 }
 inline PyObject *from_slot(_PyStackRef slot) {
-  return PyStackRef_IsNull(slot) ? nullptr : PyStackRef_AsPyObjectSteal(slot);
+  bool is_object = !PyStackRef_IsNull(slot) && !PyStackRef_IsTaggedInt(slot);
+  return is_object ? PyStackRef_AsPyObjectSteal(slot) : nullptr;
 }
 inline _PyStackRef to_slot(PyObject *object) {
   return object ? PyStackRef_FromPyObjectSteal(object) : PyStackRef_NULL;

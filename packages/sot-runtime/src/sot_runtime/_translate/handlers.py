@@ -255,11 +255,12 @@ def _make_function(t: Tracer, instruction: Instruction) -> None:
     entries = dict.fromkeys(("__closure__", "__defaults__", "__kwdefaults__"), NONE) | dict(
         zip(instruction.arg, parts, strict=True)
     )
-    if isinstance(flat := entries.get("__annotations__"), Composite):
+    if isinstance(flat := t.read(entries.get("__annotations__", NONE)), Composite):
         names = [containers.key_of(t, name) for name in flat.parts[::2]]
         entries["__annotations__"] = containers.new_dict(
             t, dict(zip(names, flat.parts[1::2], strict=True))
         )
+    code = Const(t.inputs.require_identity(code.symbol)) if isinstance(code, Unread) else code
     assert isinstance(code, Const)
     t.state.push(
         t.allocate(Record(FunctionType, entries, static=(code.value, t.state.frame.globals)))
