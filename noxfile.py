@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,8 +23,10 @@ SOURCES = [str(ROOT / "packages" / package / "src") for package in PACKAGES]
 LINTERS = ("ruff~=0.17.8", "clang-format~=23.1.5", "import-linter~=2.18.0")
 MYPY = "mypy~=2.5.0"
 
-_wheels: dict[Path, Path] = {}  # by what each was built from, in this run of nox
-_sdists: dict[str, Path] = {}  # by package, likewise
+VERSIONS = ("3.11", "3.12", "3.13", "3.14", "3.15")
+OLDEST_NUMPY = "numpy==2.0.*"
+
+_wheels: dict[tuple[str, str], Path] = {}  # by package and interpreter, in this run of nox
 
 
 def directory(package: str) -> Path:
@@ -50,19 +53,21 @@ def empty_directory(session: nox.Session, name: str) -> Path:
     return path
 
 
-def wheel(session: nox.Session, source: Path) -> Path:
-    """The wheel of a directory or an sdist, built once a run because native builds are slow."""
-    if source not in _wheels:
-        output = empty_directory(session, f"wheel-{source.name}")
-        command = ("python", "-m", "pip", "wheel", "--no-deps", "--wheel-dir", output, source)
-        session.run(*command, silent=True)
-        (_wheels[source],) = output.glob("*.whl")
-    return _wheels[source]
+def wheel(session: nox.Session, package: str) -> Path:
+    """A package's wheel, built from its sdist, once a run for each interpreter."""
+    script = "import sysconfig; print(sysconfig.get_config_var('SOABI'))"
+    interpreter = str(session.run("python", "-c", script, silent=True, log=False)).strip()
+    if (package, interpreter) not in _wheels:
+        output = empty_directory(session, f"{package}-{interpreter}")
+        session.install("build")
+        session.run("python", "-m", "build", "-o", output, directory(package), silent=True)
+        (_wheels[package, interpreter],) = output.glob("*.whl")
+    return _wheels[package, interpreter]
 
 
-def install(session: nox.Session, sources: Iterable[Path], *requirements: str) -> None:
+def install(session: nox.Session, packages: Iterable[str], *requirements: str) -> None:
     """Install our packages by path: on an index, these names may be someone else's."""
-    wheels = [str(wheel(session, source)) for source in sources]
+    wheels = [str(wheel(session, package)) for package in packages]
     # A reused environment holds older code under the same version numbers.
     session.run("python", "-m", "pip", "uninstall", "--yes", *PACKAGES, silent=True)
     session.install(*wheels, *requirements)
@@ -97,11 +102,14 @@ def types(session: nox.Session) -> None:
     session.run("mypy", "--strict", *SOURCES, "noxfile.py", "ci")
 
 
+def test_requirements(*packages: str) -> list[str]:
+    extras = (project(name).get("optional-dependencies", {}).get("test", ()) for name in packages)
+    return ["pytest", "hypothesis", *(requirement for extra in extras for requirement in extra)]
+
+
 def add_test_session(package: str) -> None:
     def test(session: nox.Session) -> None:
-        extras = project(package).get("optional-dependencies", {}).get("test", ())
-        layers = map(directory, with_lower_layers(package))
-        install(session, layers, "pytest", "hypothesis", *extras)
+        install(session, with_lower_layers(package), *test_requirements(package))
         session.chdir(directory(package))
         session.run("pytest", *session.posargs)
 
@@ -113,18 +121,31 @@ for _package in PACKAGES:
     add_test_session(_package)
 
 
+@nox.session(default=False, python=VERSIONS)
+def cpython(session: nox.Session) -> None:
+    """Test every package on one CPython, which is looked for on PATH as python3.N."""
+    install(session, PACKAGES, *test_requirements(*PACKAGES))
+    for package in PACKAGES:
+        session.chdir(directory(package))
+        session.run("pytest", *session.posargs)
+
+
+@nox.session(default=False, name="oldest-numpy")
+def oldest_numpy(session: nox.Session) -> None:
+    """Test the rules and the array functions against the oldest NumPy that we accept."""
+    if sys.version_info >= (3, 13):
+        session.skip(f"{OLDEST_NUMPY} has no wheels past Python 3.12")
+    install(session, PACKAGES, OLDEST_NUMPY, *test_requirements(*PACKAGES))
+    for package, tests in (("sot-infermeta", "tests"), ("sot-runtime", "tests/arrays")):
+        session.chdir(directory(package))
+        session.run("pytest", tests, *session.posargs)
+
+
 @nox.session(default=False, reuse_venv=False)
 @nox.parametrize("package", PACKAGES, ids=[package.removeprefix("sot-") for package in PACKAGES])
 def sdist(session: nox.Session, package: str) -> None:
     """Install a package and its lower layers from their sdists, and import it."""
-    layers = with_lower_layers(package)
-    session.install("build")
-    for layer in layers:
-        if layer not in _sdists:
-            output = empty_directory(session, f"sdist-{layer}")
-            session.run("pyproject-build", "--sdist", "-o", output, directory(layer), silent=True)
-            (_sdists[layer],) = output.glob("*.tar.gz")
-    install(session, [_sdists[layer] for layer in layers])
+    install(session, with_lower_layers(package))
     session.run("python", "-I", "ci/check_installed.py", package.replace("-", "_"))
 
 
@@ -136,6 +157,6 @@ def bench(session: nox.Session) -> None:
         session.error("there is no script under benchmarks/")
     if unknown := [name for name in session.posargs if name not in scripts]:
         session.error(f"no benchmark is named {unknown[0]!r}; there are {', '.join(scripts)}")
-    install(session, map(directory, PACKAGES))
+    install(session, PACKAGES)
     for name in session.posargs or scripts:
         session.run("python", scripts[name])

@@ -9,6 +9,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 QUICKSTART = "pip install ./packages/* && python examples/quickstart.py"
+SESSIONS = (
+    *("lint", "types", "symbolic", "guards", "infermeta", "sir", "runtime"),  # as plain `nox`
+    *("sdist", "oldest-numpy", "cpython-3.15"),
+)
 
 
 def nox(*arguments: str) -> bool:
@@ -29,8 +33,9 @@ def quickstart() -> bool:
 
 
 def main() -> int:
-    # All three run even if one fails, so that one log shows every failure.
-    results = {"nox": nox(), "nox -s sdist": nox("-s", "sdist"), QUICKSTART: quickstart()}
+    # One run of nox builds each wheel once. Both run even if one fails, to show every failure.
+    sessions = nox("--error-on-missing-interpreters", "--sessions", *SESSIONS)
+    results = {"nox": sessions, QUICKSTART: quickstart()}
     for command, passed in results.items():
         print(f"{'passed' if passed else 'FAILED'}: {command}")
     return 0 if all(results.values()) else 1

@@ -137,10 +137,12 @@ bool check_stack(FrameState &state, Role role, PyObject *next_offset) {
   const Ref *stack = state.slots.data() + state.slots.size() - depth;
 
   if (role != Role::resumed) {
-    if (depth < here.handler_depth)
+    // A throw into a suspended generator first pushes a value.
+    int kept = std::max(here.handler_depth - (role == Role::suspended), 0);
+    if (depth < kept)
       return malformed("the handler at offset %d of %U needs %d stack entries, but got %d",
-                       here.offset, code->co_qualname, here.handler_depth, depth);
-    if (!check_entries(code, stack, here.handler_depth, here))
+                       here.offset, code->co_qualname, kept, depth);
+    if (!check_entries(code, stack, kept, here))
       return false;
   }
   if (role == Role::thrown_into)

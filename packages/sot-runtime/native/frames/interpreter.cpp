@@ -35,6 +35,12 @@ int stack_depth(Frame *frame) {
   return version::slots_in_use(frame) - version::code_of(frame)->co_nlocalsplus;
 }
 
+void put_on_top(Frame *frame) {
+  PyThreadState *thread = PyThreadState_Get();
+  frame->previous = std::exchange(version::top_frame(thread), frame);
+  version::count_frames(thread, 1);
+}
+
 PyGenObject *as_generator(PyObject *object) { return reinterpret_cast<PyGenObject *>(object); }
 
 Frame *frame_of_generator(PyObject *generator) {
@@ -276,10 +282,14 @@ void clear_stack(Frame *frame) {
 
 void link(Frame *frame, int offset) {
   version::stand_in(frame, unit_at(frame, offset));
-  frame->previous = std::exchange(version::top_frame(PyThreadState_Get()), frame);
+  put_on_top(frame);
 }
 
-void unlink(Frame *frame) { set_top_frame(std::exchange(frame->previous, nullptr)); }
+void unlink(Frame *frame) {
+  PyThreadState *thread = PyThreadState_Get();
+  version::top_frame(thread) = std::exchange(frame->previous, nullptr);
+  version::count_frames(thread, -1);
+}
 
 PyObject *run_from(Frame *frame, int offset) {
   PyThreadState *thread = PyThreadState_Get();
@@ -341,7 +351,7 @@ Frame *frame_of_marker(PyObject *marker) {
 void link_marker(PyObject *marker) {
   Frame *frame = frame_of_marker(marker);
   frame->frame_obj = reinterpret_cast<PyFrameObject *>(Py_NewRef(marker));
-  frame->previous = std::exchange(version::top_frame(PyThreadState_Get()), frame);
+  put_on_top(frame);
 }
 
 bool unlink_marker(PyObject *marker) {

@@ -43,7 +43,6 @@ NB_MODULE(_frames, m) {
     throw nb::python_error();
 
   m.attr("SUPPORTED") = sot::interpreter::supported;
-  m.attr("POLL_ADDRESS") = address_of(sot::interpreter::attention_flag());
   nb::dict symbols;
   symbols["sot_call_at"] = address_of(sot_call_at);
   symbols["sot_call_method_at"] = address_of(sot_call_method_at);

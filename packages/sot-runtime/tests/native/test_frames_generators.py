@@ -89,7 +89,8 @@ def handler():
 
 def test_frames_handle_an_exception_of_their_own():
     inner, outer = KeyError(), IndexError()
-    at = offset_of(handler, "LOAD_GLOBAL", 2)
+    line = handler.__code__.co_firstlineno + 4
+    at = next(i.offset for i in dis.get_instructions(handler) if i.positions.lineno == line)
     frames = [(handler.__code__, globals(), [NULL, None], at, at, 0)]
     try:
         raise outer

@@ -334,15 +334,19 @@ def test_polling_lets_a_waiting_thread_run():
     assert ran.is_set()
 
 
-@needs_adapter
-def test_polling_delivers_asynchronous_exceptions_to_their_own_thread():
-    def raise_in(ident):
-        arguments = f"i64 {ident}, ptr inttoptr (i64 {id(TimeoutError)} to ptr)"
-        return spinner(native_call("PyThreadState_SetAsyncExc", arguments))()
+def raise_in(ident):
+    arguments = f"i64 {ident}, ptr inttoptr (i64 {id(TimeoutError)} to ptr)"
+    return spinner(native_call("PyThreadState_SetAsyncExc", arguments))()
 
+
+@needs_adapter
+def test_polling_delivers_an_asynchronous_exception():
     left = raise_in(threading.get_ident())
     assert (left.values, type(left.error)) == ([-1, 0, 0], TimeoutError)
 
+
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="only the target thread is asked to poll")
+def test_polling_leaves_another_threads_exception_to_it():
     def wait():
         try:
             parked.release()

@@ -49,7 +49,7 @@ def comprehensions(log, n):
 
 
 def shadowed_cell(log, n):
-    return [n for n in (1,)], (lambda: n)()
+    return [-n for n in (1,)], (lambda: n)()
 
 
 def spread(a, /, *rest, scale=1, **named):

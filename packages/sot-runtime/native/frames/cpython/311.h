@@ -6,6 +6,7 @@
 namespace sot::interpreter::version {
 
 inline void *function_of(Frame *frame) { return frame->f_func; }
+inline void count_frames(PyThreadState *, int) {}
 inline bool is_monitored(PyThreadState *) { return false; }
 inline bool is_instrumented(PyThreadState *, PyCodeObject *) { return true; }
 inline void allow_c_recursion(PyThreadState *, int) {}

@@ -8,6 +8,9 @@ namespace sot::interpreter::version {
 
 constexpr int profilers = 1 << PY_MONITORING_PROFILER_ID | 1 << PY_MONITORING_SYS_PROFILE_ID;
 
+// Python frames have a recursion limit of their own.
+inline void count_frames(PyThreadState *thread, int n) { thread->py_recursion_remaining -= n; }
+
 inline bool is_monitored(PyThreadState *thread) {
   const uint8_t *tools = thread->interp->monitors.tools;
   constexpr int per_thread = 1 << PY_MONITORING_SYS_TRACE_ID; // which `c_tracefunc` shows

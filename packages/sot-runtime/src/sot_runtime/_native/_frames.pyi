@@ -16,7 +16,6 @@ RUN_PLAIN: Final = Sentinel.RUN_PLAIN
 MISS: Final = Sentinel.MISS
 
 SUPPORTED: Final[bool]
-POLL_ADDRESS: Final[int]
 SYMBOLS: Final[dict[str, int]]
 
 # code, globals, slots (the locals, then the stack), offset, next_offset, discard
