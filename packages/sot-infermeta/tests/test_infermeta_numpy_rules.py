@@ -14,6 +14,8 @@ from sot_symbolic import DimExpr
 DTYPES = [np.dtype(char) for char in "?bBhiIlqLefdFD"]
 PYTHON_NUMBERS = [True, 0, 3, -2, 300, -70_000, 2**40, 2.5, -1e300]
 UFUNC_OPS = [op for op in all_ops() if op.ufunc is not None and op.ufunc.signature is None]
+# It crashes when it compares a strided array with a Python int that the dtype cannot hold.
+OLD_NUMPY = np.lib.NumpyVersion(np.__version__) < "2.2.0"
 ERROR_KINDS = (np.exceptions.AxisError, TypeError, OverflowError, IndexError, ValueError)
 
 
@@ -128,6 +130,8 @@ def test_ufunc(rng, op):
     for _ in range(60):
         shape = random_shape(rng)
         inputs = [random_operand(rng, shape) for _ in range(op.ufunc.nin)]
+        if OLD_NUMPY and any(type(x) is int for x in inputs):
+            inputs = [x.copy() if isinstance(x, np.ndarray) else x for x in inputs]
         # NumPy reports whichever of two faults it meets first, which is not part of the rule.
         if outcome(lambda inputs=inputs: np.broadcast(*inputs))[1] is None:
             assert_agrees(rng, op.name, inputs, {}, lambda inputs=inputs: op.ufunc(*inputs))

@@ -16,6 +16,7 @@ from .values import MAX_RANK, Const, DType, Traced, Value, is_array, is_native, 
 
 ZERO, ONE = Const(0), Const(1)
 _MAX_NESTED_LEAVES = 64
+_MAX_SIZE = 2**48
 
 
 def emitted(t: Tracer, op: str, *operands: Value, **attrs: object) -> Traced:
@@ -33,7 +34,7 @@ def is_ordered(array: Traced) -> bool:
 
 def allocate(t: Tracer, sizes: Sequence[Value], dtype: DType, op: str = "empty") -> Traced:
     only_if(0 < len(sizes) <= MAX_RANK and is_native(dtype))
-    only_if(not any(isinstance(size, Const) and size.value < 0 for size in sizes))
+    only_if(all(0 <= size.value < _MAX_SIZE for size in sizes if isinstance(size, Const)))
     return emitted(t, op, *sizes, dtype=dtype)
 
 

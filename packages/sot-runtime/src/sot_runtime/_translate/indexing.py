@@ -248,6 +248,7 @@ def _take(t: Tracer, a: Value, /, indices: Value, axis: Value = NONE) -> Value:
     array = flat(t, array_of(a)) if is_none(axis) else array_of(a)
     along = 0 if is_none(axis) else known_axis(t, axis, array.type.ndim)
     if (position := as_index(t, indices)) is not None:
+        only_if(np.can_cast(given(scalar_type(indices)).dtype, INT.dtype))
         taken = given(slicing.get_item(t, array, tuple_of(*[_WHOLE] * along, position)))
         return copied(t, taken) if is_array(taken) else taken
     index = as_array(t, indices)

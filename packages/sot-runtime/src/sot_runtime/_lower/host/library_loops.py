@@ -85,21 +85,25 @@ def _run_loop(
     batch = _batch_shape(h, stmt.inputs)
     out = result_space(h, stmt, [*batch, *result_core])
     pointers = [*(h.arrays[symbol].data for symbol in stmt.inputs), out]
-    inner, outer = ["0"] * len(pointers), list(batch)
+    # The loop itself runs along the last axis of the batch.
+    *outer, run = batch or ["1"]
+    rank, along, inner = len(outer), [], list[str]()
     for symbol, core in zip((*stmt.inputs, *stmt.outputs), cores, strict=True):
         steps = _steps(h, symbol)
         inner += reversed([steps.pop() if present else "0" for present in reversed(core)])
-        outer += ["0"] * (len(batch) - len(steps)) + steps
-    work = count(h, [*sizes, *[sizes[0]] * (3 - len(sizes))])
+        *strides, step = ["0"] * (rank + 1 - len(steps)) + steps
+        outer += strides
+        along.append(step)
+    work = count(h, [run, *sizes, *[sizes[0]] * (3 - len(sizes))])
     status = h.call(
         "i64",
         "sot_batched_loop",
         *map(_address, loop),
         f"i64 {len(pointers)}",
         f"ptr {h.words([f'ptr {pointer}' for pointer in pointers])}",
-        f"ptr {h.words(integers(1, *sizes))}",
-        f"ptr {h.words(integers(*inner))}",
-        f"i64 {len(batch)}",
+        f"ptr {h.words(integers(run, *sizes))}",
+        f"ptr {h.words(integers(*along, *inner))}",
+        f"i64 {rank}",
         f"ptr {h.words(integers(*outer))}",
         *integers(work, watched),
     )
