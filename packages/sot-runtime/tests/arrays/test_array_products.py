@@ -15,6 +15,8 @@ NATIVE = [
     ("a @ a.T", np.array([[np.nan, 1.0], [np.inf, 2.0]])[:1]),
     ("np.dot(a, b), b.dot(a.T), np.dot(b, b), a.dot(a.T), a.T.dot(a), a.T.dot(a[:, 0] * 2)", M, V),
     ("np.dot(a, a), np.dot(a.T, a), np.dot(a.T, a[0]), np.dot(a[0], a.T), np.dot(a, (a * 2).T)", S),
+    ("s = b.copy()\nfor i in range(len(b)):\n s[i] = np.dot(a[0, :i], b[:i])\nreturn s", M, V),
+    ("np.dot(a[:b] * 0, -a[:b]), np.dot(a[:1] * 0, -a[:1]), np.dot(a[:0], a[:0])", V, 1),
     ("np.outer(a, b), np.outer([1, 2], a.T)", S, V),
     (
         "np.cross(a[0], a[1]), np.cross(b, a[0]), np.cross(b, b[::-1]), np.cross(a, [0, 0, 1])",

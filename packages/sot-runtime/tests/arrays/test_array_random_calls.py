@@ -1,4 +1,7 @@
-"""Seeded random subscripts and structural calls, on arrays of any layout. Many are invalid."""
+"""Seeded random subscripts and structural calls, on arrays of any layout. Many are invalid.
+
+Set SOT_ARRAY_SEEDS to try more of them.
+"""
 
 import os
 import random
@@ -89,7 +92,8 @@ def test_a_random_subscript(seed):
     shape = [rng.choice([n, n, n, 1]) for n in shape[rng.choice([0, 0, 1]) :]]
     values = laid_out(rng, shape, numbers(rng)) if shape else 2
     write = rng.choice([f"a[{index}] = d", f"np.add.at(a, ({index},), d)"])
-    if ":" in index or "None" in index:
+    # NumPy's `at` reads past the end of a vector of values that it should broadcast.
+    if ":" in index or "None" in index or (np.ndim(values) == 1 and np.ndim(b) > 1):
         write = f"a[{index}] = d"
     agree(f"x = a[{index}]\n{write}\nreturn x", a, b, c, values, native=False)
 

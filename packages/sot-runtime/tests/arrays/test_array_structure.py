@@ -13,6 +13,7 @@ NATIVE = [
     ("np.stack([a, a * 2], axis=-1), np.stack((b, b)), np.stack([b[0], 2])", N, V),
     ("np.vstack([a, a[0]]), np.hstack([a, a]), np.hstack([1, b, 2.5])", M, V.astype("f4")),
     ("np.column_stack([a, b]), np.append(a, 1), np.append(b, b, axis=0)", W, sample(40, 2)),
+    ("np.dstack([a, a]), np.dstack((b, b * 2))", M, W),
     ("np.r_[0, a, 2.5, [1, 2]], np.r_[a, 1]", V.astype("f4")),
     ("np.split(a, 4), np.split(b, [1, -1], axis=1), np.array_split(a, 3)", W, M),
     ("np.pad(a, 1), np.pad(b, (0, 2), constant_values=2.5)", N, V.astype("i2")),

@@ -128,6 +128,13 @@ def _column_stack(t: Tracer, /, tup: Value) -> Value:
     return _joined(t, [expand(t, a, [1]) if a.type.ndim == 1 else a for a in arrays], 1)
 
 
+@translates(np.dstack)
+@declining
+def _dstack(t: Tracer, /, tup: Value) -> Value:
+    arrays = [with_rank(t, at_least_vector(t, item), 2) for item in _items(t, tup)]
+    return _joined(t, [expand(t, a, [2]) if a.type.ndim == 2 else a for a in arrays], 2)
+
+
 @translates(np.append)
 @declining
 def _append(t: Tracer, /, arr: Value, values: Value, axis: Value = NONE) -> Value | None:

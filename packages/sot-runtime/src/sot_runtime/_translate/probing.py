@@ -142,6 +142,7 @@ class _Sampler:
         multiplies = getattr(function, "__name__", None) in _MULTIPLYING or any(
             isinstance(arg, np.ufunc) for arg in args
         )
+        counts *= 2 if function is np.diagflat else 1
         factors += counts if multiplies else [max(counts, default=1)]
         return math.prod(filter(None, factors)) > _LARGEST_SCALE
 

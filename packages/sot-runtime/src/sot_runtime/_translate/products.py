@@ -27,7 +27,7 @@ from .array_building import (
     place,
     select,
 )
-from .numbers import expression, size_of
+from .numbers import compute, expression, size_of
 from .registry import method, translates
 from .tracer import Tracer
 from .values import FLOAT, Const, Traced, Value
@@ -77,6 +77,12 @@ def product(t: Tracer, a: Value, b: Value, /) -> Value:
 def _dot(t: Tracer, a: Value, b: Value, /) -> Value | None:
     operands = array_of(a), array_of(b)
     only_if(all(each.type.ndim <= 2 for each in operands))
+    if all(each.type.ndim == 1 and each.type.layout is DataLayout.C for each in operands):
+        length = common_size(t, [(each, 0) for each in operands])
+        is_float = any(each.type.dtype.kind == "f" for each in operands)
+        if is_float and t.decide(compute(t, "eq", length, 1)):  # no sum, so a zero keeps its sign
+            return elementwise.apply(t, np.multiply, *(select(t, each, 0, 0) for each in operands))
+        return product(t, *operands)
     # On other operands `dot` takes other paths through BLAS than `matmul`, with other rounding.
     for each in operands if any(each.type.dtype.kind == "f" for each in operands) else ():
         only_if(each.type.layout in (DataLayout.C, DataLayout.F))
