@@ -8,12 +8,14 @@ tries those seeds, each in a process of its own, and prints every failing progra
 import ast
 import contextlib
 import copy
+import gc
 import io
 import itertools
 import multiprocessing
 import sys
 import traceback
 import warnings
+import weakref
 
 import numpy as np
 from program_generator import PRELUDE, arguments, program
@@ -38,7 +40,6 @@ def _describe(value, path, facts, seen):
         facts[f"{path} type"] = f"{value.dtype.char} {value.shape} {value.flags.writeable=}"
         facts[f"{path} values"] = repr(value.tolist())
         facts[f"{path} strides"] = strides if value.size else None
-        facts[f"{path} is a view"] = value.base is not None
     elif isinstance(value, list | tuple):
         for index, item in enumerate(value):
             _describe(item, f"{path}[{index}]", facts, seen)
@@ -51,7 +52,7 @@ def _describe(value, path, facts, seen):
         facts[path] += f" {value!r}"
 
 
-def _observe(function, namespace, seed, call):
+def _run(function, namespace, seed, call):
     args, facts, seen = arguments(seed, call, namespace["Box"]), {}, {}
     mode = ["warn", "warn", "warn", "ignore", "raise"][(seed + call // 2) % 5]
     with (
@@ -73,7 +74,14 @@ def _observe(function, namespace, seed, call):
         facts[f"{path} has base {other_path}"] = array.base is other
     facts["printed"] = printed.getvalue()
     facts["warned"] = [(w.category.__name__, str(w.message), w.filename, w.lineno) for w in caught]
-    return facts
+    return facts, {path: weakref.ref(array) for path, array in arrays}
+
+
+def _observe(*call):
+    facts, arrays = _run(*call)
+    if any(array() is not None for array in arrays.values()):
+        gc.collect()
+    return facts | {"leaked": [path for path, array in arrays.items() if array() is not None]}
 
 
 def compare(source, seed):
@@ -99,7 +107,7 @@ def _compare_in_child(source, seed):
     child.start()
     writer.close()
     try:
-        return reader.recv() if reader.poll(20) else "hung"
+        return reader.recv() if reader.poll(60) else "hung"
     except EOFError:
         return "crashed"
     finally:

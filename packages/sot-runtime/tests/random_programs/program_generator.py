@@ -125,6 +125,8 @@ EXPRESSIONS = {
         "add_all(<scalar>, *(<scalar>, <scalar>))", "sum(halves(<V>, 3))", "<test>",
         "sum([e * <scalar> for e in (0.5, 2.0)])", "(lambda e: e + <scalar>)(<scalar>)",
         "np.linalg.norm(<vector>)", "np.dot(<vector>, <vector>)", "round(<scalar>)",
+        "<vector>[<V> > 0].sum()", "np.count_nonzero(<matrix>)", "np.trace(<matrix>)",
+        "<vector>.prod()", "max(e for e in <vector>)", "<matrix>[<M> > <scalar>].mean()",
     ]),
     "test": (["flag", "(<S> <cmp> <number>)", "(<I> % 2 == 0)", "(<V>[<at>] > 0)"], [
         "(<scalar> <cmp> <scalar>)", "(<int> <cmp> <int>)", "(<test> and <test>)",
@@ -136,6 +138,9 @@ EXPRESSIONS = {
         "<view>[::-1]", "<view>[:]", "<grid>[<at>]", "<grid>[:, <at>]", "table['v']",
         "(<view> if <test> else <view>)", "np.asarray(<view>)", "bump(<view>, <at>, 1)",
         "<view>.reshape(-1)", "<view>.ravel()",
+    ]),
+    "order": (["np.arange(n)[::-1]", "(np.arange(n) // 2)"], [
+        "np.argsort(<vector>)", "(<order> - <I>)", "<order>[<order>]",
     ]),
     "grid": (["<M>"], ["<grid>.T", "<grid>[::-1]", "<grid>[:, ::-1]", "<grid>[...]"]),
     "vector": (["<view>"], [
@@ -152,7 +157,15 @@ EXPRESSIONS = {
         "<matrix>[<at>]", "blend(<vector>, <vector>, weight=<scalar>)", "<vector>[::-1]",
         "add_all(<vector>, <scalar>, <vector>)", "np.add(<vector>, <scalar>, out=<view>)",
         "np.concatenate([<vector>[1:], <vector>[:1]])", "<vector>[np.arange(n) // 2]",
-        "np.array(<vector>)", "np.diagonal(<matrix>)",
+        "np.array(<vector>)", "np.diagonal(<matrix>)", "<vector>[<order>]", "np.flip(<vector>)",
+        "<matrix>[<order>, <order>]", "<matrix>.argmin(<axis>)", "<matrix>.var(axis=<axis>)",
+        "np.diff(np.append(<vector>, <scalar>))", "np.pad(<vector>, 1)[2:]", "np.cumprod(<vector>)",
+        "np.tile(<vector>, 2)[1:n + 1]", "np.repeat(<vector>, 2)[:n]", "np.round(<vector>, 1)",
+        "np.linspace(<scalar>, <scalar>, n)", "np.bincount(<order>, <vector>, n)",
+        "np.searchsorted(np.arange(n), <vector>)", "np.interp(<vector>, np.arange(n), <vector>)",
+        "np.stack([<vector>, <vector>]).sum(0)", "np.isclose(<vector>, <scalar>)",
+        "np.maximum.accumulate(<vector>)", "(<vector> * 1j).imag", "np.take(<vector>, <order>)",
+        "np.divide(<vector>, <vector>, out=np.zeros(n), where=<V> > 0)", "np.sign(<vector>)",
     ]),
     "matrix": (["<grid>"], [
         "<grid>", "(<matrix> <op> <matrix>)", "(<matrix> <op> <vector>)", "<matrix>.T",
@@ -160,7 +173,9 @@ EXPRESSIONS = {
         "np.where(<matrix> > 0, <vector>, <matrix>)", "np.roll(<matrix>, <int>, axis=<axis>)",
         "<matrix>.copy()", "<matrix>.astype(<dtype>)", "np.zeros((n, n))", "np.ones_like(<matrix>)",
         "(<matrix> - <matrix>.max(axis=<axis>, keepdims=True))", "np.outer(<vector>, <vector>)",
-        "<matrix>.reshape(-1).reshape(n, n)", "(<matrix> @ <matrix>)",
+        "<matrix>.reshape(-1).reshape(n, n)", "(<matrix> @ <matrix>)", "<matrix>[<order>]",
+        "<matrix>[:, <order>]", "np.cumsum(<matrix>, axis=<axis>)", "np.diag(<vector>)",
+        "np.vstack([<matrix>[1:], <vector>])", "(np.eye(n) * <scalar>)", "np.triu(<matrix>)",
     ]),
 }
 STATEMENTS = [
@@ -179,6 +194,8 @@ STATEMENTS = [
     "notes.pop(<key>, None)", "notes = table", "box.s = <scalar>", "box.s += <scalar>",
     "box.v = <vector>", "box = Box(<scalar>, <vector>)", "box.step()", "count(<scalar>)",
     "flag = <test>", "late = <scalar>", "<vector>", "assert <test> or <test> or <test>, <scalar>",
+    "<view>[<order>] = <vector>", "<V>[<order>] += <scalar>", "np.add.at(<view>, <order>, <V>)",
+    "<grid>[<order>, <at>] = <vector>", "<M>[<V> > 0] = <vector>", "np.copyto(<view>, <vector>)",
     "print(<scalar>)", "print(len(seen), box.s, TOTAL, <V>[0])",
 ]
 LOOPS = [
@@ -219,7 +236,7 @@ class _Writer:
             self.statement(indent, loops)
 
     def statement(self, indent, loops):
-        draw = self.rng.random() if indent < 4 else 1.0
+        draw = self.rng.random() if indent < 4 and len(self.lines) < 14 else 1.0
         if draw < 0.13:
             self.line(indent, "if <test>:")
             self.block(indent + 1, loops)
@@ -282,7 +299,7 @@ def arguments(seed, call, box_class):
     its guards allow. Types, layouts and sizes change from one pair to the next.
     """
     kinds, rng = random.Random(f"{seed} {call // 2}"), np.random.default_rng([seed, call])
-    n = kinds.choice([3, 4, 5, 8, 17, 20, 33])
+    n = kinds.choice([3, 4, 5, 8, 17, 20, 33, 70])
 
     def array(*shape):
         dtype = kinds.choice(["f8"] * 12 + ["f4", "f4", "i8", "i8", "i4", "u1", "?"])
