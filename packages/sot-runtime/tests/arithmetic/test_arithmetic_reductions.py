@@ -6,6 +6,7 @@ from arithmetic_harness import agree, edges, formula, sample
 
 from sot_runtime import jit
 from sot_runtime._execute import compiler
+from sot_runtime._lower.kernels import ALWAYS_BATCHES
 from sot_sir import CallStatement
 
 SIZES = [3, 8, 9, 17, 33, 129, 1000, 20_001]
@@ -48,7 +49,8 @@ def test_one_axis(layout, axis):
 )
 def test_several_axes(dtype, layout, axes):
     function = formula(f"a.sum({axes}), np.add.reduce(a, {axes}, keepdims=True)")
-    agree(function, *[(sample(shape, dtype, layout),) for shape in [(2, 3, 4), (19, 21, 140)]])
+    calls = [(sample(shape, dtype, layout),) for shape in [(2, 3, 4), (19, 21, 140)]]
+    agree(function, *calls, generated=not ALWAYS_BATCHES)
 
 
 def test_conversions_are_summed_in_numpys_batches():
@@ -138,3 +140,8 @@ def test_a_mean_reports_underflow_when_asked():
             return a.mean()
 
     agree(tiny, (np.array([5e-324, 0, 0]),), generated=False, may_exit=True)
+
+
+def test_short_lists_and_strided_traces():
+    text = "np.argmin([a[0, 1], s, 3]), np.mean((s, a[1, 1])), np.trace(a[1:, ::2], 1)"
+    agree(formula(text, "a, s"), (sample((5, 9), "f4"), 0.1), (sample((40, 50)), -99))

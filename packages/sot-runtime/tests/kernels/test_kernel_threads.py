@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from kernel_harness import Group, assert_same
 
+from sot_runtime._lower.kernels import ALWAYS_BATCHES
 from sot_runtime._native import _machine
 
 
@@ -61,6 +62,7 @@ def test_a_long_kernel_lets_other_threads_run():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+@pytest.mark.skipif(ALWAYS_BATCHES, reason="one thread adds up the batches of a sum")
 def test_a_forked_child_starts_its_own_workers(rng, threads):
     x = rng.random(300_000)
     group = Group(function, x)

@@ -53,6 +53,7 @@ _DIVISIONS = ("truediv", "floordiv", "mod")
 # Python and NumPy give the same values for these, or else one of them leaves by a side exit.
 _SHARED = ("add", "sub", "mul", "neg", "abs", *_DIVISIONS, *COMPARISONS)
 _POWER_SHORTCUTS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
+_HAS_MORE_SHORTCUTS = np.lib.NumpyVersion(np.__version__) < "2.3.0"
 _EXACT_IN_FLOAT = 2**53
 _MAX_UNROLLED_POWER = 64
 
@@ -136,10 +137,17 @@ def power_shortcut(exponent: Value) -> np.ufunc | None:
     return _POWER_SHORTCUTS.get((type(exponent.value), exponent.value))
 
 
+def power_is_in_doubt(exponent: Value) -> bool:
+    """Before 2.3, NumPy had a short cut for more exponents, of any class of scalar."""
+    if not _HAS_MORE_SHORTCUTS or scalar_type(exponent) is None or power_shortcut(exponent):
+        return False
+    return not isinstance(exponent, Const) or exponent.value in (-1, 0, 0.5, 1, 2)
+
+
 def _power(t: Tracer, base: Value, exponent: Value, out: Traced | None) -> Value | None:
     if is_array(base):
         kind = base.type.dtype.kind
-        if kind == "b":
+        if kind == "b" or power_is_in_doubt(exponent):
             return None
         shortcut = power_shortcut(exponent)
         if shortcut is np.square or (shortcut is not None and kind == "f"):

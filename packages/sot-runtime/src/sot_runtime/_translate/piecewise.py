@@ -32,6 +32,7 @@ from .values import (
 )
 
 _ZERO, _RELATIVE, _ABSOLUTE = Const(0), Const(1e-5), Const(1e-8)
+_CLIP_IS_KNOWN = np.lib.NumpyVersion(np.__version__) >= "2.1.0"  # its bounds changed meaning
 _MAX_DECIMALS = 22  # higher powers of ten are not exact
 
 
@@ -92,7 +93,7 @@ def _between(t: Tracer, operands: Sequence[Value]) -> Value | None:
 def _clip(
     t: Tracer, x: Value, /, min: Value = NONE, max: Value = NONE, out: Value = NONE
 ) -> Value | None:
-    if isinstance(x, Const) or not (is_none(out) or is_array(out)):
+    if not _CLIP_IS_KNOWN or isinstance(x, Const) or not (is_none(out) or is_array(out)):
         return None
     x = converted(t, x, needed(elementwise.type_of(x)).dtype)  # a Python number is not weak here
     low, high = _effective(x, min, "min"), _effective(x, max, "max")

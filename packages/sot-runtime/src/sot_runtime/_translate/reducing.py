@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from sot_infermeta import DataLayout
-from sot_runtime._lower.kernels import can_cast, find_loop
+from sot_runtime._lower.kernels import ALWAYS_BATCHES, BUFFER_SIZE, can_cast, find_loop
 
 from . import numbers
-from .construction import known_axes
+from .construction import from_nested, known_axes
 from .tracer import Tracer
 from .values import Const, DType, Traced, Value, is_array, is_none, is_tuple
 
-# NumPy casts this many elements at a time, and sums each batch apart.
-BUFFER_SIZE = 8192
 REORDERABLE = (
     *(np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin),
     *(np.logical_and, np.logical_or, np.logical_xor),
@@ -34,6 +33,13 @@ class Over:
 
 def flag(value: Value) -> bool | None:
     return value.value if isinstance(value, Const) and type(value.value) is bool else None
+
+
+def as_array(t: Tracer, value: Value) -> Value:
+    """A short list or tuple of numbers as an array. Anything else is returned as it is."""
+    if is_tuple(value) or t.holds(value, list):
+        return from_nested(t, value, None) or value
+    return value
 
 
 def one_axis(t: Tracer, array: Traced, axis: Value) -> int | None:
@@ -57,7 +63,7 @@ def in_memory_order(
     compute: Callable[[Traced, Over], Value | None],
 ) -> Value | None:
     """Parse a call's axes and `compute`. NumPy treats a Fortran array as its C transpose."""
-    keeps = flag(keepdims)
+    array, keeps = as_array(t, array), flag(keepdims)
     if not is_array(array) or keeps is None:
         return None
     rank = array.type.ndim
@@ -92,6 +98,10 @@ def _is_long(t: Tracer, array: Traced, axes: range) -> bool:
     return any(t.graph.at_most(2, array.type.shape[axis]) for axis in axes)
 
 
+def _count_at_most(array: Traced, axes: Iterable[int]) -> float:
+    return math.prod(array.type.shape[axis].constant or math.inf for axis in axes)
+
+
 def _rounds_like_numpy(t: Tracer, ufunc: np.ufunc, array: Traced, over: Over) -> bool:
     """Whether NumPy groups the terms as it does for a contiguous array, one run at a time."""
     type_, (*earlier, last) = array.type, _runs(over.axes)
@@ -99,6 +109,8 @@ def _rounds_like_numpy(t: Tracer, ufunc: np.ufunc, array: Traced, over: Over) ->
         # Which strided axes NumPy joins depends on its buffering.
         return len(last) == 1 or type_.layout is DataLayout.C or ufunc is np.multiply
     if ufunc is not np.add or type_.layout is not DataLayout.C or len(earlier) > 1:
+        return False
+    if ALWAYS_BATCHES and _count_at_most(array, last) > BUFFER_SIZE:
         return False
     return last[-1] == type_.ndim - 1 and _is_long(t, array, range(earlier[0][-1] + 1, last[0]))
 
@@ -113,7 +125,7 @@ def _batch(t: Tracer, array: Traced, dtype: DType, over: Over) -> int | None:
         return None
     if _is_long(t, array, range(over.axes[-1] + 1, type_.ndim)):  # row is added to row
         return 0
-    if np.prod([size.constant or np.inf for size in type_.shape]) <= BUFFER_SIZE:
+    if _count_at_most(array, range(type_.ndim)) <= BUFFER_SIZE:
         return 0
     return BUFFER_SIZE if len(over.axes) == type_.ndim else None
 

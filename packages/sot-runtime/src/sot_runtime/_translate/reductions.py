@@ -6,13 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from sot_infermeta import DataLayout
-
 from . import elementwise, numbers, reducing
 from .elementwise import dtype_named
 from .formulas import formula, function_and_method
 from .reducing import Over, in_memory_order
-from .registry import method, translates
+from .registry import METHODS, method, translates
 from .tracer import Tracer
 from .values import FALSE, NONE, Const, DType, Traced, Value, is_array, is_native, is_none
 
@@ -144,18 +142,11 @@ def _count_nonzero(
 
 @translates(np.trace)
 @method(np.ndarray, "trace")
-def _trace(t: Tracer, a: Value, /) -> Value | None:
+def _trace(t: Tracer, a: Value, /, offset: Value = _ZERO) -> Value | None:
     if not is_array(a) or a.type.ndim != 2:
         return None
-    # Either way round, a matrix has the same diagonal.
-    if a.type.layout is DataLayout.F:
-        a = Traced(t.emit("transpose", a.symbol, axes=(1, 0)))
-    if a.type.layout is not DataLayout.C or (flat := reducing.flattened(t, a)) is None:
-        return None
-    rows, columns = (numbers.size_of(t, a, axis) for axis in (0, 1))
-    length, step = numbers.compute(t, "min", rows, columns), numbers.compute(t, "add", columns, 1)
-    diagonal = t.emit("slice", *map(t.operand, (flat, _ZERO, length, step)), axis=0)
-    return reduce(t, np.add, Traced(diagonal), Over((0,), False))
+    diagonal = METHODS[np.ndarray, "diagonal"](t, [a, offset], {})
+    return reduce(t, np.add, diagonal, Over((0,), False)) if isinstance(diagonal, Traced) else None
 
 
 # Running totals
@@ -208,6 +199,7 @@ def _ufunc_accumulate(
 def _position(
     largest: bool, t: Tracer, a: Value, /, axis: Value = NONE, *, keepdims: Value = FALSE
 ) -> Value | None:
+    a = reducing.as_array(t, a)
     keeps, found = reducing.flag(keepdims), _along(t, a, axis)
     if found is None or keeps is None or (keeps and found[0] is not a):
         return None

@@ -220,6 +220,8 @@ def _operator(name: str, in_place: bool, t: Tracer, /, *operands: Value) -> Valu
         known = t.specialise(operands[1]) if is_python(type_) else operands[1]
         if known is None or (isinstance(known, Traced) and known.tag):
             return None
+        if arithmetic.power_is_in_doubt(known):
+            return None
         if shortcut := arithmetic.power_shortcut(known):
             function, operands = shortcut, (first,)
     if name == "mul" and is_none(out) and _is_reused(t, *operands):

@@ -6,6 +6,8 @@ as one function over a tile (`tile`, `ops`). The native driver runs that functio
 """
 
 from sot_runtime._lower.kernels.kernel import (
+    ALWAYS_BATCHES,
+    BUFFER_SIZE,
     INSIDE_NUMPY,
     FloatPolicy,
     Kernel,
@@ -16,6 +18,8 @@ from sot_runtime._lower.kernels.nest import Load, LoopNest, Node, Reduction, bui
 from sot_runtime._lower.kernels.ops import NATIVE_DTYPES, WIDE_DTYPES, can_cast, emit_op, llvm_type
 
 __all__ = [
+    "ALWAYS_BATCHES",
+    "BUFFER_SIZE",
     "INSIDE_NUMPY",
     "NATIVE_DTYPES",
     "WIDE_DTYPES",

@@ -23,6 +23,10 @@ from sot_sir import SourceFrame, StatementIR
 # place its warnings, so a kernel that holds such a step refuses where it would warn.
 INSIDE_NUMPY = SourceFrame("<numpy>", 0, "<numpy>")
 
+# NumPy converts this many items at a time, and sums each batch apart.
+BUFFER_SIZE = 8192
+ALWAYS_BATCHES = np.lib.NumpyVersion(np.__version__) < "2.3.0"  # even with nothing to convert
+
 _L1_BYTES = 32 * 1024
 
 # Rough nanoseconds, which decide only how many threads a launch uses.
@@ -80,6 +84,7 @@ def _reduction_plan(
     if identity is not None:
         identity = int.from_bytes(np.array(identity).astype(dtype).tobytes(), sys.byteorder)
     decisive = {"logical_or": 1, "logical_and": 0}.get(name) if only_reads else None
+    sums_floats = name == "add" and dtype.kind == "f"
     return _machine.ReductionPlan(
         loop=_required_loop(name, [dtype] * 3),
         slot=plan.homes[reduction.node],
@@ -92,7 +97,7 @@ def _reduction_plan(
         is_sum=name == "add",
         is_sequential=name == "multiply" and dtype.kind == "f",
         decisive=decisive,
-        batch=reduction.batch,
+        batch=reduction.batch or (BUFFER_SIZE if ALWAYS_BATCHES and sums_floats else 0),
     )
 
 
