@@ -100,7 +100,7 @@ private:
       return plan_.reduction ? reduce_nothing() : kDone;
 
     int order[kMaxRank] = {0, 1, 2, 3, 4, 5, 6, 7};
-    if (plan_.ndim > 1 && !plan_.reduction)
+    if (plan_.ndim > 1 && any_order_serves())
       choose_axis_order(plan_.ndim, shape_, strides_, plan_.n_operands, order);
     for (int slot = plan_.n_loads; slot < n_given_; ++slot)
       choose_route(slot);
@@ -113,6 +113,13 @@ private:
       space.lay_flat(operands_[store.slot], store.temporary);
     }
     return compute(space);
+  }
+
+  // A reduction needs C order, unless it gives one scalar and rounds nothing.
+  bool any_order_serves() const {
+    const auto &reduction = plan_.reduction;
+    return !reduction || !(reduction->gives_array || reduction->is_sequential ||
+                           (reduction->is_sum && PyTypeNum_ISFLOAT(reduction->typenum)));
   }
 
   bool allocate_results() {

@@ -145,3 +145,9 @@ def test_a_mean_reports_underflow_when_asked():
 def test_short_lists_and_strided_traces():
     text = "np.argmin([a[0, 1], s, 3]), np.mean((s, a[1, 1])), np.trace(a[1:, ::2], 1)"
     agree(formula(text, "a, s"), (sample((5, 9), "f4"), 0.1), (sample((40, 50)), -99))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "i4"])
+def test_whole_reductions_that_round_nothing_take_any_layout(dtype):
+    text = "abs(a.T).max(), (a.T[::2] > 0).sum(), np.ptp(a[:, ::3].T / 2), (b := -a.T).min(), b"
+    agree(formula(text), *[(sample(shape, dtype),) for shape in [(3, 4), (300, 70)]])

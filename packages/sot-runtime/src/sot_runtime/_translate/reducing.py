@@ -75,7 +75,11 @@ def in_memory_order(
     if is_ordered(array):
         return compute(array, Over(tuple(sorted(axes)), keeps))
     if array.type.layout is not DataLayout.F:
-        return None
+        return (
+            compute(array, Over(tuple(range(rank)), False))
+            if len(axes) == rank and not keeps
+            else None
+        )
     mirrored = Over(tuple(sorted(rank - 1 - each for each in axes)), keeps)
     result = compute(_reversed(t, array), mirrored)
     if result is None or not is_array(result) or result.type.ndim == 1:
@@ -139,12 +143,14 @@ def _convertible(ufunc: np.ufunc, array: Traced, dtype: DType) -> bool:
 
 def reduce(t: Tracer, ufunc: np.ufunc, array: Traced, dtype: DType, over: Over) -> Traced | None:
     """`ufunc.reduce` in `dtype`."""
-    if not is_ordered(array) or not _convertible(ufunc, array, dtype):
+    rounds = dtype.kind == "f" and ufunc in (np.add, np.multiply)
+    any_order = not rounds and len(over.axes) == array.type.ndim and not over.keepdims
+    if not (is_ordered(array) or any_order) or not _convertible(ufunc, array, dtype):
         return None
     if ufunc.identity is None and any(array.type.shape[axis] == 0 for axis in over.axes):
         return None
     runs, batch = _runs(over.axes), 0
-    if dtype.kind == "f" and ufunc in (np.add, np.multiply):
+    if rounds:
         found = _batch(t, array, dtype, over) if ufunc is np.add else 0
         if found is None or not _rounds_like_numpy(t, ufunc, array, over):
             return None
