@@ -141,11 +141,13 @@ def live_slots(instructions: Sequence[Instruction], successors: Successors) -> l
 
 
 def bound_to_raise(instructions: Sequence[Instruction], successors: Successors) -> frozenset[int]:
-    """The instructions from which every path runs forward into a `raise`."""
+    """The instructions from which every path runs forward into a `raise`, entering no `try`."""
     cold: set[int] = set()
     for index in reversed(range(len(instructions))):
-        if instructions[index].opcode in _RAISES or (
-            successors[index] and cold.issuperset(successors[index])
+        instruction, following = instructions[index], successors[index]
+        enters_try = not instruction.handler and any(instructions[i].handler for i in following)
+        if instruction.opcode in _RAISES or (
+            following and cold.issuperset(following) and not enters_try
         ):
             cold.add(index)
     return frozenset(cold)

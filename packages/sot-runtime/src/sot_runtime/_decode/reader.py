@@ -87,7 +87,7 @@ def _without_prologue(raws: list[Raw]) -> list[Raw]:
     return raws[next(index for index, name in enumerate(names) if name not in _PROLOGUE) :]
 
 
-def _straight_runs(raws: list[Raw], entered: set[int]) -> list[list[Raw]]:
+def _straight_runs(raws: list[Raw], entered: set[int | None]) -> list[list[Raw]]:
     runs: list[list[Raw]] = []
     for raw in raws:
         if not runs or raw.start in entered:

@@ -69,7 +69,8 @@ def _import(t: Tracer, instruction: Instruction) -> Step | None:
 
 @handles(Opcode.IMPORT_FROM)
 def _import_from(t: Tracer, instruction: Instruction) -> None:
-    module, name, found = t.read(t.state.frame.stack[-1]), instruction.arg, NULL
+    module, name = t.read(t.state.frame.stack[-1]), instruction.arg
+    found: Value = NULL
     if isinstance(module, Const) and type(module.value) is ModuleType:
         found = NULL if hasattr(ModuleType, name) else entry_of(t, vars(module.value), name)
     if found is NULL:
