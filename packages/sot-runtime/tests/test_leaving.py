@@ -112,14 +112,14 @@ def inject_fault(monkeypatch, stage, after=0):
 def test_a_compiler_fault_falls_back_and_repeats_no_effect(monkeypatch, capsys, stage, after):
     """With `after`, the fault is in the code that follows the break, once effects have run."""
     calls = inject_fault(monkeypatch, stage, after)
-    f = sot.jit(effects)
-    for _ in range(2):
+    f, runs = sot.jit(effects), driver._MAX_FAULTS + 2
+    for _ in range(runs):
         x, log = np.ones(20), []
         assert f(x, log) == 80
         assert (x.tolist(), log) == ([4] * 20, ["before", "after"])
         assert capsys.readouterr().out == "break\n"
-    assert (sot.stats(f).compiles, sot.stats(f).fallbacks) == (after, 2)
-    assert len(calls) == after + 1  # a failed compile is not tried again
+    assert (sot.stats(f).compiles, sot.stats(f).fallbacks) == (after, runs)
+    assert len(calls) == after + driver._MAX_FAULTS  # and then compiling is given up
 
 
 @pytest.mark.parametrize("stage", STAGES)

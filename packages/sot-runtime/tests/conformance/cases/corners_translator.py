@@ -21,6 +21,40 @@ def outcome(function, *args):
         return repr(error)
 
 
+def case_exhausted_iterator_stays_exhausted(jit):
+    @jit
+    def f(x):
+        items = [x, x + 1]
+        it = iter(items)
+        total = sum(it)
+        items.append(x + 2)
+        return total, next(it, None)
+
+    return f(1.0)
+
+
+def case_dict_grows_under_a_named_iterator(jit):
+    @jit
+    def f(x):
+        table = {"a": x}
+        it = iter(table)
+        table["b"] = x
+        return next(it), next(it)
+
+    return outcome(f, 1.0)
+
+
+def case_dict_grows_under_enumerate(jit):
+    @jit
+    def f(table):
+        for i, key in enumerate(table):
+            if i < 2:
+                table[key + "x"] = i
+        return table
+
+    return outcome(f, {"a": 1})
+
+
 def case_dict_shrinks_at_a_break_in_its_loop(jit):
     @jit
     def f(table):
@@ -124,6 +158,42 @@ def case_unused_local_with_a_finaliser_outlives_a_branch(jit):
     return f(vec(40)), log
 
 
+def case_nan_is_found_by_identity(jit):
+    @jit
+    def f(x):
+        y = x * 2.0
+        return y in [y], [y] == [y], (y, 1) == (y, 1), [1.0, y].count(y)
+
+    return f(math.nan), f(1.0)
+
+
+def case_tuple_keeps_its_identity_through_a_merge(jit):
+    @jit
+    def f(a, b, x):
+        chosen = a if x > 0 else b
+        return chosen is a, chosen is b, chosen
+
+    a, b = (1.0, 2.0), (3.0, 4.0)
+    return f(a, b, 1.0), f(a, b, -1.0), f(a, b, 1.0)[2] is a
+
+
+def case_tuple_made_here_is_itself(jit):
+    @jit
+    def f(x):
+        best = start = (x, x + 1)
+        if x > 3:
+            best = (x, x + 2)
+        return best is start
+
+    return f(1.0), f(5.0)
+
+
+def case_string_argument_keeps_its_identity(jit):
+    f = jit(lambda a, b: (a is b, a == b))
+    one, other = "".join(["a", "b"]), "".join(["a", "b"])
+    return f(one, one), f(one, other)
+
+
 def case_equal_keys_of_unlike_types(jit):
     @jit
     def f(table, key):
@@ -147,6 +217,22 @@ def case_shape_assigned_through_an_alias(jit):
 
     x = vec()
     return outcome(f, x, x)
+
+
+def case_overwriting_an_entry_runs_a_finaliser(jit):
+    state = {"closed": 0}
+
+    class Handle:
+        def __del__(self):
+            state["closed"] += 1
+
+    @jit
+    def f(table):
+        before = state["closed"]
+        table["h"] = None
+        return before, state["closed"]
+
+    return f({"h": Handle()})
 
 
 def case_list_chosen_at_run_time_is_the_same_list(jit):
@@ -246,6 +332,28 @@ def case_class_assigned_to_an_instance(jit):
     return f(A())
 
 
+def case_init_returns_a_value(jit):
+    class Odd:
+        def __init__(self, x):
+            return x
+
+    return outcome(jit(lambda x: Odd(x) and 1), 1.0)
+
+
+def case_property_raises_attribute_error_into_getattr(jit):
+    class Lazy:
+        @property
+        def value(self):
+            return self.missing_part.real
+
+        def __getattr__(self, name):
+            if name == "value":
+                return 4.0
+            raise AttributeError(name)
+
+    return outcome(jit(lambda o: o.value * 2), Lazy())
+
+
 def case_named_tuple_subclass_overrides_operators(jit):
     class Vector(collections.namedtuple("Vector", "x y")):
         __slots__ = ()
@@ -261,6 +369,15 @@ def case_named_tuple_subclass_overrides_operators(jit):
 
     f = jit(lambda a, b: (a + b, a * 2, bool(b)))
     return f(Vector(1.0, 2.0), Vector(0.0, 0.0))
+
+
+def case_isinstance_honours_a_class_property(jit):
+    class Proxy:
+        @property
+        def __class__(self):
+            return float
+
+    return jit(lambda p: (isinstance(p, float), p.__class__.__name__))(Proxy())
 
 
 def case_reflected_operator_of_a_subclass_goes_first(jit):
@@ -437,6 +554,13 @@ def case_error_state_changes_inside(jit):
     return outcome(f, vec(20) - 1)
 
 
+def case_text_of_a_constant_follows_the_print_options(jit):
+    f = jit(lambda: repr(np.float64(0.5)))
+    first = f()
+    with np.printoptions(legacy="1.25"):
+        return first, f()
+
+
 def case_star_call_with_bad_keywords(jit):
     def g(a, **rest):
         return a, rest
@@ -505,6 +629,15 @@ def case_error_in_the_second_of_two_writes(jit):
     f(x, y, log)
     y.flags.writeable = False
     return outcome(f, x, y, log), outcome(f, x, vec(19), log), x, log
+
+
+def case_sum_of_arrays_fails_halfway(jit):
+    f = jit(lambda a, b, c: sum([a, b, c]))
+    big = np.full(20, 1e308)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        got = f(big, big, vec(20)), outcome(f, big, big, vec(21))
+    return got, len(caught)
 
 
 def case_zero_dimensional_array_is_updated_in_place(jit):
@@ -583,6 +716,20 @@ def case_two_lists_swap_in_a_loop(jit):
 
     same = [0]
     return f([0], [1], 5), f(same, same, 4), f([0], [1], 2)
+
+
+def case_list_holds_itself(jit):
+    @jit
+    def f(x, n):
+        items = [x]
+        pair = (items, x)
+        items.append(pair)
+        for _ in range(n):
+            x += 1
+        return pair
+
+    pair = f(1.0, 3)
+    return pair[0][1] is pair, pair[1]
 
 
 def case_slices_of_odd_kinds(jit):
