@@ -51,6 +51,7 @@ from .values import (
 
 _METHOD_TYPES = (MethodDescriptorType, WrapperDescriptorType)
 _BINDS_LIKE_A_FUNCTION = (FunctionType, _frames.JitFunction, *_METHOD_TYPES)
+_LAZY_IN_NUMPY = ("char", "dtypes", "exceptions", "fft", "polynomial", "random", "strings")
 _CONSTANT_MODULES = (math, np)
 _CLASS_NAMES = ("__name__", "__qualname__", "__module__", "__doc__")
 _FUNCTION_FIELDS = (*_CLASS_NAMES, "__defaults__", "__kwdefaults__")
@@ -86,6 +87,8 @@ def _uses_default(t: Tracer, cls: type, hook: str) -> bool:
 
 
 def _of_module(t: Tracer, module: ModuleType, name: str) -> Value:
+    if module is np and name in _LAZY_IN_NUMPY:
+        getattr(np, name)  # loads the submodule, which has no other effect
     found = containers.get_entry(t, containers.external(t, t.inputs.fixed(vars(module))), name)
     if isinstance(found, Unread) and is_lazy_import(t.inputs.example(found.symbol)):
         t.inputs.require_class(found.symbol)
