@@ -22,6 +22,7 @@ from . import (
     iteration,
     numbers,
     polyfills,
+    summing,
 )
 from .calls import call, class_attribute, polyfill, user_hook
 from .iteration import cursor, is_stepwise, known_items
@@ -335,10 +336,15 @@ def _sum(t: Tracer, iterable: Value, /, start: Value = _ZERO) -> Result | None:
         if total is not None:
             return total
     t.state.heap = heap
-    is_text = issubclass(t.class_of(start), str | bytes | bytearray)
-    if is_text or not iteration.is_iterable(t, iterable) or not (arrays or _runs_code(t, iterable)):
+    is_special = issubclass(t.class_of(start), str | bytes | bytearray | complex)
+    if (
+        is_special
+        or not iteration.is_iterable(t, iterable)
+        or not (arrays or _runs_code(t, iterable))
+    ):
         return None
-    return polyfill(t, polyfills.sum_, iterable, start)
+    loop = summing.compensated_sum if polyfills.SUM_IS_COMPENSATED else polyfills.sum_
+    return polyfill(t, loop, iterable, start)
 
 
 def _quantifier(loop: Any, t: Tracer, iterable: Value, /) -> Result | None:

@@ -54,10 +54,7 @@ def next_or(iterator: Iterator[Any], default: Any) -> Any:
 
 
 def sum_(iterable: Iterable[Any], total: Any) -> Any:
-    iterator = iter(iterable)
-    for item in iterator:
-        if SUM_IS_COMPENSATED and type(item) in (float, complex) and type(total) in (int, float):
-            return sum(extended([item], iterator), total)
+    for item in iterable:
         total = total + item
     return total
 
