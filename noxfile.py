@@ -157,6 +157,6 @@ def bench(session: nox.Session) -> None:
         session.error("there is no script under benchmarks/")
     if unknown := [name for name in session.posargs if name not in scripts]:
         session.error(f"no benchmark is named {unknown[0]!r}; there are {', '.join(scripts)}")
-    install(session, PACKAGES)
+    install(session, PACKAGES, "scipy", "scikit-learn")
     for name in session.posargs or scripts:
         session.run("python", scripts[name])
