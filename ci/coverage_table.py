@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sot_runtime._translate import library
-from sot_runtime._translate.registry import FUNCTIONS, METHODS
+from sot_runtime._translate.core import library
+from sot_runtime._translate.core.registry import FUNCTIONS, METHODS
 
 PAGE = Path(__file__).parent.parent / "docs" / "numpy.md"
 VERSION = f"NumPy {'.'.join(np.__version__.split('.')[:2])}"
@@ -43,25 +43,25 @@ This page is written by `ci/coverage_table.py` from the compiler's own tables.
 """
 
 
-def function_tier(name, function):
+def function_tier(name: str, function: object) -> str | None:
     """A tier, or the reason for a break. None if the function is not accounted for."""
     if id(function) in FUNCTIONS:
         return NATIVE
     return IN_GRAPH if library.is_pure(function) else library.FUNCTION_REASONS.get(name)
 
 
-def method_tier(cls, name):
+def method_tier(cls: type, name: str) -> str | None:
     if (cls, name) in METHODS:
         return NATIVE
     return IN_GRAPH if library.is_pure_method(name) else library.METHOD_REASONS.get(name)
 
 
-def _public(owner):
+def _public(owner: object) -> list[str]:
     names = getattr(owner, "__all__", None) or dir(owner)
     return sorted({name for name in names if not name.startswith("_")})
 
 
-def tiers():
+def tiers() -> dict[str, dict[str, str | None]]:
     """For each module and class, the tier of each of its public callables."""
     found = {}
     for title, module in MODULES.items():
@@ -73,15 +73,15 @@ def tiers():
     return found
 
 
-def _wrapped(label, names):
+def _wrapped(label: str, names: list[str]) -> str:
     text = f"- **{label}:** " + ", ".join(f"`{name}`" for name in names)
     return textwrap.fill(text, 100, subsequent_indent="  ") + "\n"
 
 
-def render():
+def render() -> str:
     parts = [INTRODUCTION]
     for title, members in tiers().items():
-        groups = defaultdict(list, {NATIVE: [], IN_GRAPH: []})
+        groups: dict[str | None, list[str]] = defaultdict(list, {NATIVE: [], IN_GRAPH: []})
         for name, tier in members.items():
             # A shuffle's rule only keeps NumPy's call from being a break.
             groups[IN_GRAPH if name == "shuffle" else tier].append(name)

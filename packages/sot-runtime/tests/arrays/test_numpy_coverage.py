@@ -7,7 +7,7 @@ import pytest
 from array_harness import agree, function_of, sample
 
 import sot_runtime as sot
-from sot_runtime._translate import library
+from sot_runtime._translate.core import library
 
 SCRIPT = Path(__file__).parents[4] / "ci" / "coverage_table.py"
 

@@ -9,7 +9,7 @@ from language_programs import PROGRAMS, Rejected, checked
 
 import sot_runtime as sot
 from sot_runtime._translate import scheduler
-from sot_runtime._translate.stops import Raises
+from sot_runtime._translate.core.stops import Raises
 
 each_program = pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.__name__)
 

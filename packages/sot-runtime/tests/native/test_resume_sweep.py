@@ -12,7 +12,7 @@ import pytest
 from sot_runtime import jit, stats
 from sot_runtime._native import _frames
 from sot_runtime._translate import scheduler
-from sot_runtime._translate.stops import NeedsValue, Raises
+from sot_runtime._translate.core.stops import NeedsValue, Raises
 
 pytestmark = pytest.mark.skipif(not _frames.SUPPORTED, reason="no adapter for this Python")
 

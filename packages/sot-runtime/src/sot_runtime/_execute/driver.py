@@ -13,7 +13,6 @@ from typing import Any
 
 from sot_guards import GuardTree
 from sot_runtime._native import _frames, _machine
-from sot_runtime._native._frames import MISS, RUN_PLAIN
 from sot_runtime._translate import (
     ExitPlan,
     Experience,
@@ -28,6 +27,8 @@ from .errors import GraphBreakError, describe
 from .frames import Frames
 
 __sot_hidden__ = True
+
+MISS, RUN_PLAIN = _frames.MISS, _frames.RUN_PLAIN
 
 MAX_VERSIONS = 32  # for the function's start, and for each point at which compiled code resumes
 _MAX_FAULTS = 3

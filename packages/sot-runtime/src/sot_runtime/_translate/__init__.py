@@ -13,33 +13,29 @@ from sot_runtime._decode import decode
 from sot_runtime._lower.kernels import FloatPolicy
 from sot_sir import Jump, StatementIR, StatementIRFactory, Symbol
 
-# The modules of rules are imported for the tables that they fill.
-from . import (  # noqa: F401
+# The modules of rules and handlers are imported for the tables that they fill.
+from .arrays import construction, numpy_math, type_queries  # noqa: F401
+from .core.exits import ExitPlan, Place, Reason, Then
+from .core.experience import Experience
+from .core.graph import ENTRY, Graph
+from .core.inputs import Inputs
+from .core.recipes import follow
+from .core.state import Frame, State
+from .core.stops import Restart
+from .core.suspensions import revive
+from .core.tracer import Tracer
+from .instructions import control, handlers, patterns  # noqa: F401
+from .python import (  # noqa: F401
     attributes,
     callable_rules,
     collection_rules,
-    construction,
-    control,
-    handlers,
     iterator_rules,
-    numpy_math,
-    patterns,
     python_builtins,
     python_methods,
-    type_queries,
 )
-from .calls import new_frame
-from .exits import ExitPlan, Place, Reason, Then
-from .experience import Experience
-from .graph import ENTRY, Graph
-from .inputs import Inputs
-from .recipes import follow
+from .python.calls import new_frame
 from .resumption import take_up
 from .scheduler import Scheduler
-from .state import Frame, State
-from .stops import Restart
-from .suspensions import revive
-from .tracer import Tracer
 
 __all__ = [
     "ExitPlan",

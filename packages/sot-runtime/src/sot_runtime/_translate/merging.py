@@ -13,12 +13,12 @@ from sot_infermeta import MetaTensor, ValueKind
 from sot_sir import Jump, Symbol
 from sot_symbolic import DimExpr
 
-from . import arithmetic, containers
-from .in_graph import list_items
-from .kinds import weakest_layout
-from .state import Frame, State
-from .tracer import Tracer
-from .values import (
+from .arrays import arithmetic
+from .core.in_graph import list_items
+from .core.kinds import weakest_layout
+from .core.state import Frame, State
+from .core.tracer import Tracer
+from .core.values import (
     BOOL,
     FALSE,
     NULL,
@@ -40,6 +40,7 @@ from .values import (
     numpy_scalar,
     scalar_type,
 )
+from .python import containers
 
 _HOLE = Const(None)  # what an unbound local holds: it fits any type, and is never read
 _TAGGABLE = (np.bool_, np.int64, np.float64)

@@ -8,11 +8,11 @@ from typing import Any
 
 from sot_sir import Symbol
 
-from .exits import Place
-from .state import Frame
-from .suspensions import Paused, Suspension
-from .tracer import Tracer
-from .values import Cursor, Record, Ref, Unread, Value, tuple_of
+from .core.exits import Place
+from .core.state import Frame
+from .core.suspensions import Paused, Suspension
+from .core.tracer import Tracer
+from .core.values import Cursor, Record, Ref, Unread, Value, tuple_of
 
 
 class _Resumer:

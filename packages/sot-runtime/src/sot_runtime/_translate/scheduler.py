@@ -8,17 +8,11 @@ from dataclasses import dataclass, replace
 
 from sot_runtime._decode import Loop, Opcode
 
-from . import containers, generators, iteration
-from .dispatch import run_instruction
-from .exception_objects import new_exception
-from .exceptions import throw
-from .exits import Then
-from .iteration import MAX_UNROLLED_TRIPS
-from .merging import Fit, Join, Mismatch
-from .state import State
-from .stops import Break, NeedsValue, Raises, Unroll, Unsupported
-from .tracer import Tracer
-from .values import (
+from .core.exits import Then
+from .core.state import State
+from .core.stops import Break, NeedsValue, Raises, Unroll, Unsupported
+from .core.tracer import Tracer
+from .core.values import (
     NULL,
     OBJECT,
     Cursor,
@@ -29,6 +23,12 @@ from .values import (
     Value,
     scalar_type,
 )
+from .instructions.dispatch import run_instruction
+from .instructions.exceptions import throw
+from .merging import Fit, Join, Mismatch
+from .python import containers, generators, iteration
+from .python.exception_objects import new_exception
+from .python.iteration import MAX_UNROLLED_TRIPS
 
 Position = tuple[int, ...]
 

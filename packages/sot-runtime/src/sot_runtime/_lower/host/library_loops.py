@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
-import importlib
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 
 from sot_runtime._lower.kernels import find_loop
+from sot_runtime._lower.kernels.library import SAMPLERS, find_linalg_loop, find_sampler
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_sir import ApiStatement, Symbol
 
@@ -17,33 +15,6 @@ from .function import RAISE, HostFunction, lowers
 from .routines import count, integers, require_done, result_space, result_value
 
 _INVALID = 8  # the float flag by which NumPy's loops report a singular matrix
-_LINALG = importlib.import_module("numpy.linalg._umath_linalg")
-
-# The C function behind each method of `Generator`, and its native `Form`.
-_SAMPLERS = {
-    "random": ("random_standard_uniform", 0),
-    "standard_normal": ("random_standard_normal", 0),
-    "standard_exponential": ("random_standard_exponential", 0),
-    "exponential": ("random_exponential", 1),
-    "normal": ("random_normal", 2),
-    "uniform": ("random_uniform", 3),
-    "integers": ("random_bounded_uint64_fill", 4),
-}
-
-
-@cache
-def find_sampler(method: str) -> int | None:
-    """The address of a method's C function, which NumPy exports for extensions to use."""
-    try:
-        library = ctypes.CDLL(importlib.import_module("numpy.random._generator").__file__)
-        return ctypes.cast(library[_SAMPLERS[method][0]], ctypes.c_void_p).value
-    except (OSError, AttributeError):
-        return None
-
-
-def find_linalg_loop(name: str, ranks: Sequence[int]) -> tuple[int, int] | None:
-    ufunc = getattr(_LINALG, "solve1" if ranks[-1] == 1 else name)
-    return find_loop(ufunc, [np.dtype(np.float64)] * (len(ranks) + 1))
 
 
 def _address(number: int) -> str:
@@ -140,7 +111,7 @@ def _draw(h: HostFunction, stmt: ApiStatement) -> str | None:
     sampler, out = find_sampler(method), result_space(h, stmt, shape)
     assert sampler is not None
     bits = [h.out.value(f"bitcast {h.stored(parameter)} to i64") for parameter in (a, b)]
-    numbers = integers(_SAMPLERS[method][1], *bits, count(h, shape))
+    numbers = integers(SAMPLERS[method][1], *bits, count(h, shape))
     arguments = f"ptr {h.values[generator]}", _address(sampler), *numbers, f"ptr {out}"
     status = h.call("i64", "sot_draw", *arguments)
     h.unless(h.out.value(f"icmp sge i64 {status}, 0"), RAISE)

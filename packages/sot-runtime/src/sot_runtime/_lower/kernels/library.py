@@ -1,0 +1,38 @@
+"""Finding NumPy's own code for linear algebra and random draws."""
+
+import ctypes
+import importlib
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from sot_runtime._lower.kernels.kernel import find_loop
+
+_LINALG = importlib.import_module("numpy.linalg._umath_linalg")
+
+# The C function behind each method of `Generator`, and its native `Form`.
+SAMPLERS = {
+    "random": ("random_standard_uniform", 0),
+    "standard_normal": ("random_standard_normal", 0),
+    "standard_exponential": ("random_standard_exponential", 0),
+    "exponential": ("random_exponential", 1),
+    "normal": ("random_normal", 2),
+    "uniform": ("random_uniform", 3),
+    "integers": ("random_bounded_uint64_fill", 4),
+}
+
+
+@cache
+def find_sampler(method: str) -> int | None:
+    """The address of a method's C function, which NumPy exports for extensions to use."""
+    try:
+        library = ctypes.CDLL(importlib.import_module("numpy.random._generator").__file__)
+        return ctypes.cast(library[SAMPLERS[method][0]], ctypes.c_void_p).value
+    except (OSError, AttributeError):
+        return None
+
+
+def find_linalg_loop(name: str, ranks: Sequence[int]) -> tuple[int, int] | None:
+    ufunc = getattr(_LINALG, "solve1" if ranks[-1] == 1 else name)
+    return find_loop(ufunc, [np.dtype(np.float64)] * (len(ranks) + 1))

@@ -1,0 +1,1 @@
+"""Rules for NumPy's arrays, scalars and functions."""

@@ -1,0 +1,330 @@
+"""Ufuncs, casts and assignment, with NumPy's promotion and broadcasting made explicit.
+
+A function here returns None where it has no generated code, and also where NumPy would raise.
+The caller then calls NumPy itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from sot_infermeta import DataLayout, MetaTensor, all_ops, get_op
+from sot_runtime._lower.kernels import can_cast, find_loop
+from sot_sir import Symbol
+from sot_symbolic import DimExpr
+
+from ..core import numbers
+from ..core.tracer import Tracer
+from ..core.values import (
+    Const,
+    DType,
+    Traced,
+    Value,
+    is_array,
+    is_native,
+    is_python,
+    python_class,
+    scalar_type,
+)
+
+Shape = tuple[DimExpr, ...]
+_MAX_LOOP_INPUTS = 3
+
+
+@cache
+def declared_ufuncs() -> frozenset[np.ufunc]:
+    return frozenset(op.ufunc for op in all_ops() if op.ufunc is not None)
+
+
+def type_of(value: Value) -> MetaTensor | None:
+    return value.type if isinstance(value, Traced) else scalar_type(value)
+
+
+def _promotes_as(value: Value, weak: bool) -> Any:
+    type_ = type_of(value)
+    assert type_ is not None
+    tagged = isinstance(value, Traced) and value.tag is not None
+    if type_.dtype.kind != "b" and (is_python(type_) or (tagged and weak)):
+        return python_class(type_)
+    return type_.dtype
+
+
+def dtype_named(value: Value) -> DType | None:
+    """The native dtype that a `dtype` argument names."""
+    if not isinstance(value, Const) or not isinstance(value.value, type | str | np.dtype):
+        return None
+    try:
+        dtype: DType = np.dtype(value.value)
+    except TypeError:
+        return None
+    return dtype if is_native(dtype) else None
+
+
+def common_dtype(operands: Sequence[Value]) -> DType | None:
+    """`np.result_type` of operands that have no tag."""
+    if any(type_of(value) is None for value in operands):
+        return None
+    classes = [_promotes_as(value, weak=False) for value in operands]
+    dtype: DType = np.result_type(*(cls() if isinstance(cls, type) else cls for cls in classes))
+    return dtype if is_native(dtype) else None
+
+
+def is_foreign(ufunc: np.ufunc) -> bool:
+    """Whether this is another library's ufunc, of a form that a kernel can call."""
+    plain = ufunc.signature is None and ufunc.nout == 1 and ufunc.nin <= _MAX_LOOP_INPUTS
+    return plain and ufunc not in declared_ufuncs()
+
+
+def loop_for(
+    ufunc: np.ufunc, operands: Sequence[Value], dtype: DType | None = None, weak: bool = False
+) -> tuple[DType, ...] | None:
+    """The dtypes of NumPy's loop. With `weak`, tagged scalars count as Python's."""
+    if any(type_of(value) is None for value in operands):
+        return None
+    given = (*(_promotes_as(value, weak) for value in operands), None)
+    try:
+        loop = ufunc.resolve_dtypes(given, signature=(*[None] * ufunc.nin, dtype))
+    except TypeError:
+        return None
+    return loop if all(map(is_native, loop)) and find_loop(ufunc, loop) else None
+
+
+def cast_scalar(t: Tracer, value: Value, dtype: DType) -> Symbol | None:
+    """A number as the NumPy scalar that a ufunc's loop is given."""
+    if isinstance(value, Const):
+        try:
+            with np.errstate(all="raise"):
+                return t.graph.constant(dtype.type(value.value))
+        except (ArithmeticError, ValueError):
+            return None
+    assert isinstance(value, Traced)
+    type_ = value.type
+    if type_.dtype == dtype and not is_python(type_):
+        return value.symbol
+    if not can_cast(type_.dtype, dtype):
+        return None
+    if is_python(type_) and dtype.kind == "f":
+        value = numbers.convert(t, value, float)  # NumPy takes a Python int by way of a float
+    return t.emit("cast", t.operand(value), dtype=dtype)
+
+
+def cast(t: Tracer, value: Value, dtype: DType) -> Symbol | None:
+    if not is_array(value):
+        return cast_scalar(t, value, dtype)
+    if value.type.dtype == dtype:
+        return value.symbol
+    possible = can_cast(value.type.dtype, dtype)
+    return t.emit("cast", value.symbol, dtype=dtype) if possible else None
+
+
+def element(t: Tracer, value: Value, dtype: DType) -> Symbol | None:
+    """A number as `array[i] = value` converts it, which refuses what does not fit."""
+    type_ = scalar_type(value)
+    if type_ is None:
+        return None
+    if dtype.kind in "iu" and type_.dtype != dtype:
+        value = numbers.convert(t, value, int)
+    return cast_scalar(t, value, dtype)
+
+
+def _agree(t: Tracer, axes: Sequence[tuple[Traced, int]], fixed: bool) -> DimExpr | None:
+    """The one size of these axes, checked on each run unless it is proved."""
+    sizes = {array.type.shape[axis]: (array, axis) for array, axis in reversed(axes)}
+    first = axes[0][0].type.shape[axes[0][1]]
+    if len(sizes) == 1:
+        return first
+    hints = {size: t.graph.hint(size) for size in sizes}
+    if len(set(hints.values()) - {None}) > 1:
+        return None
+    # The best known size is kept, since other statements are the most likely to share it.
+    best = min(reversed(sizes), key=lambda size: (size.constant is None, hints[size] is None))
+    kept = first if fixed else best
+    for size, place in sizes.items():
+        if size != kept:
+            pair = numbers.size_of(t, *place), numbers.size_of(t, *sizes[kept])
+            t.check(numbers.compute(t, "eq", *pair))
+    return kept
+
+
+def broadcast(t: Tracer, arrays: Sequence[Traced], onto_first: bool = False) -> Shape | None:
+    """The common shape. Only an axis whose size is the constant 1 is stretched."""
+    rank = max(array.type.ndim for array in arrays)
+    if onto_first and arrays[0].type.ndim < rank:
+        return None
+    shape = []
+    for back in range(rank, 0, -1):
+        axes = [(a, a.type.ndim - back) for a in arrays if a.type.ndim >= back]
+        spanning = [(array, axis) for array, axis in axes if array.type.shape[axis] != 1]
+        if onto_first and spanning and spanning[0][0] is not arrays[0]:
+            return None
+        size = _agree(t, spanning, onto_first) if spanning else DimExpr.of(1)
+        if size is None:
+            return None
+        shape.append(size)
+    return tuple(shape)
+
+
+def _unknowns(t: Tracer, array: Traced) -> list[int]:
+    shape = array.type.shape
+    return [sum(t.graph.hint(n) is None for n in shape), sum(n.constant is None for n in shape)]
+
+
+def _stretched(t: Tracer, value: Value, model: Traced) -> Value:
+    """`value`, with the sizes of `model` wherever its own may turn out to be 1."""
+    if not is_array(value) or value.type.ndim > model.type.ndim:
+        return value
+    skipped = model.type.ndim - value.type.ndim
+    for axis, size in enumerate(value.type.shape):
+        wanted = model.type.shape[skipped + axis]
+        if size.constant is not None or size == wanted or wanted == 1:
+            continue
+        if t.graph.hint(size) in (None, 1) and not t.graph.at_most(2, size):
+            own, other = numbers.size_of(t, value, axis), numbers.size_of(t, model, skipped + axis)
+            either = (numbers.compute(t, "eq", own, each) for each in (other, Const(1)))
+            t.check(numbers.compute(t, "or", *either))
+            shape = [wanted if each == axis else n for each, n in enumerate(value.type.shape)]
+            layout = DataLayout.ORDERED if len(shape) == 1 else DataLayout.ANY
+            typed = value.type.replace(shape=shape, layout=layout)
+            value = Traced(
+                t.emit("stretch", value.symbol, t.operand(other), typed=typed, axis=axis)
+            )
+    return value
+
+
+def _model(t: Tracer, arrays: Sequence[Traced]) -> Traced | None:
+    """The best known operand that spans every axis, and so settles the result's layout."""
+    rank = max(array.type.ndim for array in arrays)
+    long = {back for a in arrays for back, n in enumerate(a.type.shape[::-1]) if n != 1}
+    spanning = [
+        array
+        for array in arrays
+        if array.type.ndim == rank
+        and array.type.layout.implies(DataLayout.ORDERED)
+        and all(array.type.shape[~back] != 1 for back in long)
+    ]
+    return min(spanning, key=lambda array: _unknowns(t, array), default=None)
+
+
+def combine(
+    t: Tracer,
+    op: str,
+    operands: Sequence[Value],
+    dtypes: Sequence[DType],
+    onto: Traced | None = None,
+    **attrs: Any,
+) -> Traced | None:
+    """The elementwise `op` on `operands` cast to `dtypes`. The result must fit `onto`."""
+    arrays = [value for value in operands if is_array(value)]
+    shape = None
+    if len(arrays) + (onto is not None) > 1 and (model := onto or _model(t, arrays)):
+        operands = [_stretched(t, value, model) for value in operands]
+        arrays = [value for value in operands if is_array(value)]
+    if arrays:
+        shape = broadcast(t, [onto, *arrays], True) if onto else broadcast(t, arrays)
+        if shape is None:
+            return None
+        if onto is not None and not any(a.type.shape == shape for a in arrays):
+            shape = broadcast(t, arrays)
+    symbols = []
+    for value, dtype in zip(operands, dtypes, strict=True):
+        if (symbol := cast(t, value, dtype)) is None:
+            return None
+        symbols.append(symbol)
+    if shape is None:
+        return Traced(t.emit(op, *symbols, **attrs))
+    # The sizes are checked, so the rule is asked about operands that plainly agree.
+    types = [_within(Traced(symbol).type, shape) for symbol in symbols]
+    return Traced(t.emit(op, *symbols, typed=get_op(op).infer(types, attrs)[0], **attrs))
+
+
+def _within(type_: MetaTensor, shape: Shape) -> MetaTensor:
+    own = shape[len(shape) - type_.ndim :]
+    if type_.shape == own:
+        return type_
+    return type_.replace(shape=[1 if a == 1 else b for a, b in zip(type_.shape, own, strict=True)])
+
+
+def apply(
+    t: Tracer,
+    ufunc: np.ufunc,
+    *operands: Value,
+    out: Traced | None = None,
+    dtype: DType | None = None,
+) -> Value | None:
+    """`ufunc(*operands, out=out, dtype=dtype)` for operands that have been read."""
+    foreign = is_foreign(ufunc)
+    if not foreign and (ufunc not in declared_ufuncs() or ufunc.signature is not None):
+        return None
+    loop = loop_for(ufunc, operands, dtype)
+    tagged = any(isinstance(value, Traced) and value.tag for value in operands)
+    if tagged and loop != loop_for(ufunc, operands, dtype, weak=True):
+        return apply(t, ufunc, *map(t.untag, operands), out=out, dtype=dtype)
+    if loop is None or not _is_generated(ufunc, loop, operands):
+        return None
+    if out is not None and not (
+        np.can_cast(loop[-1], out.type.dtype, "same_kind") and can_cast(loop[-1], out.type.dtype)
+    ):
+        return None
+    if dtype is not None and any(map(_narrows, operands, loop)):
+        return None
+    if foreign:
+        result = combine(t, "ufunc", operands, loop[:-1], out, function=ufunc)
+    else:
+        result = combine(t, ufunc.__name__, operands, loop[:-1], out)
+    if result is not None and out is not None and not is_array(result):
+        result = Traced(cast_scalar(t, result, out.type.dtype) or result.symbol)  # it may wrap
+    if result is None or out is None:
+        return result
+    return out if assign(t, out, result) else None
+
+
+def _narrows(value: Value, dtype: DType) -> bool:
+    """NumPy names an overflow in this cast after the cast or the ufunc, by the array's size."""
+    return (
+        is_array(value)
+        and value.type.dtype.kind == "f"
+        and not np.can_cast(value.type.dtype, dtype)
+    )
+
+
+def _is_generated(ufunc: np.ufunc, loop: Sequence[DType], operands: Sequence[Value]) -> bool:
+    if loop[0].kind == "f":
+        return True
+    if ufunc is np.power:  # its loop raises on a negative exponent
+        exponent = operands[1]
+        return not isinstance(exponent, Const) or bool(exponent.value >= 0)
+    # The flags of NumPy's integer loops do not show in a scalar's result.
+    return any(map(is_array, operands)) or ufunc not in (np.fmod, np.reciprocal)
+
+
+def require_writeable(t: Tracer, array: Traced) -> None:
+    t.check(Traced(t.emit("writeable", array.symbol)))
+
+
+def assign(t: Tracer, target: Traced, value: Value) -> bool:
+    """`target[...] = value`. False if nothing was done."""
+    value = _stretched(t, value, target)
+    if is_array(value):
+        if broadcast(t, [target, value], onto_first=True) is None:
+            return False
+        source = cast(t, value, target.type.dtype)
+    else:
+        source = element(t, value, target.type.dtype)
+    if source is None:
+        return False
+    require_writeable(t, target)
+    t.emit("assign", target.symbol, source)
+    return True
+
+
+def where(t: Tracer, condition: Value, a: Value, b: Value) -> Traced | None:
+    operands = [condition, t.untag(a), t.untag(b)]
+    if not any(map(is_array, operands)) or any(type_of(value) is None for value in operands):
+        return None
+    if (dtype := common_dtype(operands[1:])) is None:
+        return None
+    return combine(t, "where", operands, (np.dtype(bool), dtype, dtype))

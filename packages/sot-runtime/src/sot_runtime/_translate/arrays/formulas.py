@@ -1,0 +1,91 @@
+"""A way to write NumPy's composite functions as the operations that NumPy itself performs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from sot_infermeta import Effect, OpCategory
+from sot_runtime._lower.kernels import INSIDE_NUMPY
+from sot_sir import ApiStatement, Statement
+
+from ..core.registry import method, translates
+from ..core.tracer import Tracer
+from ..core.values import DType, Traced, Value
+from . import elementwise
+
+Rule: TypeAlias = Callable[..., Value | None]
+_T = TypeVar("_T")
+
+
+class _Declined(Exception):
+    """A step has no generated code, so the whole call goes to NumPy."""
+
+
+def needed(step: _T | None) -> _T:
+    if step is None:
+        raise _Declined
+    return step
+
+
+def _inside_numpy(statement: Statement) -> Statement:
+    if not isinstance(statement, ApiStatement) or Effect.WARNS not in statement.effects:
+        return statement
+    if statement.op.category is not OpCategory.ELEMENTWISE:
+        return statement
+    return replace(statement, stack=(*statement.stack, INSIDE_NUMPY))
+
+
+def formula(rule: Rule) -> Rule:
+    """For a composite function: if a step raises a flag, NumPy redoes the call and warns."""
+    return all_or_nothing(rule, _inside_numpy)
+
+
+def all_or_nothing(rule: Rule, mark: Callable[[Statement], Statement] = lambda s: s) -> Rule:
+    """If a `needed` step declines, the earlier ones are taken back, or they would warn as well as
+    NumPy's call. The rule must not split the path."""
+
+    @functools.wraps(rule)
+    def attempt(*args: Any, **kwargs: Value) -> Value | None:
+        t = next(arg for arg in args if isinstance(arg, Tracer))
+        args = tuple(t.untag(arg) if isinstance(arg, Value) else arg for arg in args)
+        kwargs = {name: t.untag(value) for name, value in kwargs.items()}
+        state, builder = t.state, t.graph.builder
+        block, facts, checkpoint = state.block, dict(state.facts), state.checkpoint
+        start = builder.statement_count(block)
+        try:
+            result = rule(*args, **kwargs)
+        except _Declined:
+            result = None
+        assert t.state.block == block
+        steps = builder.take_back(block, start)
+        if result is None:
+            state.facts, state.checkpoint = facts, checkpoint
+            return None
+        for statement in steps:
+            t.graph.add(block, mark(statement))
+        return result
+
+    return attempt
+
+
+def function_and_method(name: str, rule: Rule) -> None:
+    translates(getattr(np, name))(method(np.ndarray, name)(rule))
+
+
+def ufunc(t: Tracer, function: np.ufunc, *operands: Value) -> Traced:
+    result = needed(elementwise.apply(t, function, *operands))
+    assert isinstance(result, Traced)
+    return result
+
+
+def where(t: Tracer, condition: Value, a: Value, b: Value) -> Traced:
+    return needed(elementwise.where(t, condition, a, b))
+
+
+def converted(t: Tracer, value: Value, dtype: DType) -> Traced:
+    return Traced(needed(elementwise.cast(t, value, dtype)))

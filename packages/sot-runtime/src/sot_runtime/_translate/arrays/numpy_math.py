@@ -1,0 +1,151 @@
+"""Rules for calls of ufuncs. Importing this also registers the rest of NumPy's arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache, partial
+
+import numpy as np
+
+from ..core.registry import method, translates
+from ..core.tracer import Tracer
+from ..core.values import (
+    MAX_RANK,
+    NONE,
+    TRUE,
+    Const,
+    DType,
+    Traced,
+    Value,
+    is_array,
+    is_none,
+    is_tuple,
+    tuple_of,
+)
+from ..python import operators, python_builtins  # noqa: F401
+from . import (  # noqa: F401
+    construction,
+    elementwise,
+    error_state,
+    piecewise,
+    reductions,
+    statistics,
+    wide_arrays,
+    zero_rank,
+)
+from .extending import extend_function
+from .formulas import converted, formula, needed, ufunc, where
+from .reducing import flag, is_ordered
+
+
+@cache
+def _harmless_operand(function: np.ufunc, dtype: DType) -> Const | None:
+    """A number on which `function` raises no flag."""
+    for number in (1, 0, 2):
+        try:
+            with np.errstate(all="raise"):
+                function(*[np.full(1, number, dtype)] * function.nin)
+        except FloatingPointError:
+            continue
+        return Const(dtype.type(number))
+    return None
+
+
+@formula
+def _masked(
+    t: Tracer, function: np.ufunc, operands: Sequence[Value], out: Traced, mask: Traced
+) -> Value | None:
+    """The elements outside the mask are computed too, from operands that cannot warn."""
+    loop = needed(elementwise.loop_for(function, operands))
+    # The loop of `power` rounds differently if its exponent is a scalar.
+    if function is np.power or loop[-1] != out.type.dtype or len(set(loop[:-1])) > 1:
+        return None
+    filler = needed(_harmless_operand(function, loop[0]))
+    kept = [where(t, mask, converted(t, value, loop[0]), filler) for value in operands]
+    blend = where(t, mask, ufunc(t, function, *kept), out)
+    return out if elementwise.assign(t, out, blend) else None
+
+
+def _ufunc(
+    function: np.ufunc,
+    t: Tracer,
+    /,
+    *operands: Value,
+    out: Value = NONE,
+    where: Value = TRUE,
+    dtype: Value = NONE,
+) -> Value | None:
+    if is_tuple(out) and len(out.parts) == 1:
+        out = t.read(out.parts[0])
+    elif len(operands) == function.nin + 1 and out is NONE:
+        operands, out = operands[:-1], operands[-1]
+    target = out if is_array(out) else None
+    if len(operands) != function.nin or (target is None and not is_none(out)):
+        return None
+    if target is None and all(isinstance(value, Const) for value in operands):
+        return None
+    if flag(where) is not True:
+        if target is None or not is_array(where) or where.type.dtype.kind != "b":
+            return None
+        untagged = list(map(t.untag, operands))
+        return _masked(t, function, untagged, target, where) if is_none(dtype) else None
+    if is_none(dtype):
+        return elementwise.apply(t, function, *operands, out=target)
+    asked = elementwise.dtype_named(dtype)
+    return (
+        None
+        if asked is None
+        else elementwise.apply(t, function, *operands, out=target, dtype=asked)
+    )
+
+
+for _each in elementwise.declared_ufuncs():
+    if _each is not np.matmul:
+        translates(_each)(partial(_ufunc, _each))
+
+
+@method(np.ufunc, "__call__")
+def _other_ufunc(
+    t: Tracer, function: Value, /, *operands: Value, out: Value = NONE
+) -> Value | None:
+    if not isinstance(function, Const) or not elementwise.is_foreign(function.value):
+        return None
+    return _ufunc(function.value, t, *operands, out=out)
+
+
+@method(np.ufunc, "outer")
+def _outer(t: Tracer, function: Value, a: Value, b: Value, /) -> Value | None:
+    if not isinstance(function, Const) or function.value.nin != 2:
+        return None
+    if not is_array(a) or not is_array(b) or a.type.ndim + b.type.ndim > MAX_RANK:
+        return None
+    # Which of its operands the loop of `power` sees as a scalar depends on NumPy's buffering.
+    if function.value is np.power or not (is_ordered(a) and is_ordered(b)):
+        return None
+    for _ in range(b.type.ndim):
+        a = Traced(t.emit("expand", a.symbol, axis=a.type.ndim))
+    return elementwise.apply(t, function.value, a, b)
+
+
+@translates(np.divmod)
+@formula
+def _divmod(t: Tracer, a: Value, b: Value, /) -> Value | None:
+    if not is_array(a) and not is_array(b):
+        return None
+    return tuple_of(ufunc(t, np.floor_divide, a, b), ufunc(t, np.remainder, a, b))
+
+
+@translates(np.modf)
+@formula
+def _modf(t: Tracer, x: Value, /) -> Value | None:
+    if not is_array(x) or x.type.dtype.kind != "f" or not is_ordered(x):
+        return None
+    whole, infinite = ufunc(t, np.trunc, x), ufunc(t, np.isinf, x)
+    finite = where(t, infinite, Const(0), x)
+    fraction = ufunc(t, np.subtract, finite, ufunc(t, np.trunc, finite))
+    return tuple_of(ufunc(t, np.copysign, fraction, x), whole)
+
+
+extend_function(divmod, _divmod)
+wide_arrays.register()
+zero_rank.register()

@@ -1,0 +1,138 @@
+"""Rules for products and linear algebra. Sums of products are left to NumPy's own loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from sot_infermeta import DataLayout
+from sot_runtime._lower.kernels import find_loop
+from sot_runtime._lower.kernels.library import find_linalg_loop
+
+from ..core.numbers import compute, expression, size_of
+from ..core.registry import method, translates
+from ..core.tracer import Tracer
+from ..core.values import FLOAT, Const, Traced, Value
+from . import elementwise
+from .array_arguments import array_of, declining, given, only_if, require
+from .array_building import (
+    allocate,
+    as_array,
+    broadcast_sizes,
+    common_size,
+    converted,
+    emitted,
+    expand,
+    flat,
+    is_ordered,
+    long_axes,
+    place,
+    select,
+)
+
+_BATCH = slice(-2)
+
+
+def _batch_sizes(t: Tracer, operands: Sequence[Traced]) -> list[Value]:
+    """The batch's shape, if NumPy would lay it out in C order."""
+    sizes = broadcast_sizes(t, operands, ignored=2)
+    ordered = (is_ordered(each) or long_axes(each, _BATCH) <= 1 for each in operands)
+    only_if(all(ordered))
+    return sizes
+
+
+def _run(
+    t: Tracer, op: str, operands: Sequence[Traced], sizes: Sequence[Value], **attrs: str
+) -> Traced:
+    if not sizes:
+        return emitted(t, op, *operands, **attrs)
+    typed = operands[0].type.replace(shape=list(map(expression, sizes)), layout=DataLayout.C)
+    return Traced(t.emit(op, *map(t.operand, operands), typed=typed, snapshot=None, **attrs))
+
+
+@translates(np.matmul)
+@declining
+def product(t: Tracer, a: Value, b: Value, /) -> Value:
+    left, right = array_of(a), array_of(b)
+    dtype = np.result_type(left.type.dtype, right.type.dtype)
+    only_if(find_loop(np.matmul, [dtype] * 3))
+    # NumPy converts an operand into C order, which decides its way through BLAS.
+    only_if(all(each.type.dtype == dtype or is_ordered(each) for each in (left, right)))
+    batch = _batch_sizes(t, [left, right])
+    # The op's rule can only prove this much about the layout.
+    only_if(sum(expression(n) != 1 for n in batch) <= 1 or (is_ordered(left) and is_ordered(right)))
+    rank = left.type.ndim, right.type.ndim
+    common_size(t, [(left, rank[0] - 1), (right, max(rank[1] - 2, 0))])
+    rows = [size_of(t, left, rank[0] - 2)] if rank[0] > 1 else []
+    columns = [size_of(t, right, rank[1] - 1)] if rank[1] > 1 else []
+    operands = [converted(t, each, dtype) for each in (left, right)]
+    return _run(t, "matmul", operands, batch + rows + columns)
+
+
+@translates(np.dot)
+@method(np.ndarray, "dot")
+@declining
+def _dot(t: Tracer, a: Value, b: Value, /) -> Value | None:
+    operands = array_of(a), array_of(b)
+    only_if(all(each.type.ndim <= 2 for each in operands))
+    if all(each.type.ndim == 1 and each.type.layout is DataLayout.C for each in operands):
+        length = common_size(t, [(each, 0) for each in operands])
+        is_float = any(each.type.dtype.kind == "f" for each in operands)
+        if is_float and t.decide(compute(t, "eq", length, 1)):  # no sum, so a zero keeps its sign
+            return elementwise.apply(t, np.multiply, *(select(t, each, 0, 0) for each in operands))
+        return product(t, *operands)
+    # On other operands `dot` takes other paths through BLAS than `matmul`, with other rounding.
+    for each in operands if any(each.type.dtype.kind == "f" for each in operands) else ():
+        only_if(each.type.layout in (DataLayout.C, DataLayout.F))
+        only_if(all(t.graph.at_most(2, size) for size in each.type.shape))
+    return product(t, *operands)
+
+
+@translates(np.outer)
+@declining
+def _outer(t: Tracer, a: Value, b: Value, /) -> Value | None:
+    column, row = (expand(t, flat(t, as_array(t, each)), [axis]) for each, axis in ((a, 1), (b, 0)))
+    return elementwise.apply(t, np.multiply, column, row)
+
+
+@translates(np.cross)
+@declining
+def _cross(t: Tracer, a: Value, b: Value, /) -> Value:
+    operands = [as_array(t, each) for each in (a, b)]
+    dtype = np.result_type(*(each.type.dtype for each in operands))
+    only_if(all(each.type.shape[-1] == 3 for each in operands))
+    result = allocate(t, [*broadcast_sizes(t, operands, ignored=1), Const(3)], dtype)
+    u, v = (
+        [converted(t, select(t, each, each.type.ndim - 1, i), dtype) for i in range(3)]
+        for each in operands
+    )
+    for axis, (i, j) in enumerate(((1, 2), (2, 0), (0, 1))):
+        terms = [given(elementwise.apply(t, np.multiply, u[p], v[q])) for p, q in ((i, j), (j, i))]
+        place(
+            t, result, result.type.ndim - 1, axis, given(elementwise.apply(t, np.subtract, *terms))
+        )
+    return result
+
+
+@declining
+def _linalg(name: str, count: int, t: Tracer, /, *arguments: Value) -> Value:
+    only_if(len(arguments) == count)
+    operands = [as_array(t, each) for each in arguments]
+    a, b = operands[0], operands[-1]
+    rank = a.type.ndim
+    only_if(rank >= 2 and find_linalg_loop(name, [each.type.ndim for each in operands]))
+    batch = _batch_sizes(t, operands)
+    order = common_size(t, [(a, rank - 2), (a, rank - 1), (b, max(b.type.ndim - 2, 0))])
+    core = [order, size_of(t, b, b.type.ndim - 1)][: b.type.ndim]
+    for size in core:
+        require(t, size, "gt", 0)
+    doubles = [converted(t, each, FLOAT.dtype) for each in operands]
+    result = _run(t, "linalg", doubles, batch if name == "det" else batch + core, name=name)
+    is_single = all(each.type.dtype == np.float32 for each in operands)
+    return converted(t, result, a.type.dtype) if is_single else result
+
+
+for _name, _count in {"inv": 1, "det": 1, "solve": 2}.items():
+    translates(getattr(np.linalg, _name))(partial(_linalg, _name, _count))

@@ -1,0 +1,329 @@
+"""Elementwise arithmetic on complex and float16 arrays, which kernels hold but registers do not.
+
+To every other rule such an array is `Opaque`, so NumPy is called for it. The rules here unbox their
+operands, and leave a result unboxed until something needs the object, so that they fuse.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sot_infermeta import DataLayout, MetaTensor, ValueKind
+from sot_runtime._lower.kernels import WIDE_DTYPES, can_cast, find_loop
+
+from ..core import numbers
+from ..core.kinds import ANY_SIZE, kind_of_type
+from ..core.tracer import Tracer
+from ..core.values import (
+    MAX_RANK,
+    NONE,
+    OBJECT,
+    Composite,
+    Const,
+    DType,
+    Opaque,
+    Traced,
+    Value,
+    is_array,
+    is_native,
+    is_none,
+    is_python,
+    is_tuple,
+    python_class,
+    scalar_type,
+)
+from . import arithmetic, elementwise, indexing, temporaries
+from .error_state import may_report_underflow
+from .extending import extend_arithmetic, extend_function, extend_method
+from .formulas import all_or_nothing, needed
+from .reducing import flag
+
+_SCALAR_DTYPES: dict[type | None, DType] = {dtype.type: dtype for dtype in WIDE_DTYPES}
+_SCALAR_DTYPES[complex] = np.dtype(complex)
+
+
+def _is_held(dtype: DType) -> bool:
+    return is_native(dtype) or (dtype in WIDE_DTYPES and dtype.metadata is None)
+
+
+def _expected(t: Tracer, value: Value) -> MetaTensor | None:
+    """The type that a complex or float16 array is expected to have."""
+    if not isinstance(value, Opaque) or value.cls is not np.ndarray:
+        return None
+    kind = t.graph.kinds.get(value.symbol)
+    if not isinstance(kind, MetaTensor) or not 0 < kind.ndim <= MAX_RANK:
+        return None
+    if all(size == 1 for size in kind.shape) and value.symbol.type == OBJECT:
+        return None  # the next call's array is not likely to be of one element too
+    return kind if _is_held(kind.dtype) and not is_native(kind.dtype) else None
+
+
+def _number_class(value: Value) -> type | None:
+    """The class of a complex or float16 number."""
+    cls = type(value.value) if isinstance(value, Const) else getattr(value, "cls", None)
+    return cls if isinstance(value, Const | Opaque) and cls in _SCALAR_DTYPES else None
+
+
+def _opened(t: Tracer, value: Value) -> Value:
+    """An array as `Traced`, which no rule outside this module may be given."""
+    kind = _expected(t, value)
+    if kind is None:
+        return t.untag(value)
+    assert isinstance(value, Opaque) and value.symbol.type is not None
+    if value.symbol.type.kind is ValueKind.ARRAY:
+        return Traced(value.symbol)
+    facts, key = t.state.facts, ("opened", value.symbol)
+    if key not in facts:
+        shape = [t.graph.new_size() if size == ANY_SIZE else size for size in kind.shape]
+        facts[key] = t.emit("unbox", value.symbol, like=kind.replace(shape=shape))
+    return Traced(facts[key])
+
+
+def _closed(t: Tracer, value: Value | None) -> Value | None:
+    if value is None or not is_array(value) or is_native(value.type.dtype):
+        return value
+    t.graph.kinds[value.symbol] = kind_of_type(value.type)
+    return Opaque(value.symbol, np.ndarray)
+
+
+def _promotes_as(value: Value) -> Any:
+    if (cls := _number_class(value)) is not None:
+        return complex if cls is complex else _SCALAR_DTYPES[cls]
+    type_ = needed(elementwise.type_of(value))
+    return python_class(type_) if is_python(type_) and type_.dtype.kind != "b" else type_.dtype
+
+
+def _operand(t: Tracer, value: Value, dtype: DType) -> Value:
+    """A number that no register holds becomes an array of one element, which broadcasts."""
+    if is_array(value) or is_native(dtype):
+        return needed(None if _number_class(value) else value)
+    if isinstance(value, Const):
+        try:
+            with np.errstate(all="raise"):
+                number = t.graph.constant(dtype.type(value.value), boxed=True)
+        except (ArithmeticError, TypeError):
+            return needed(None)
+    elif isinstance(value, Opaque):
+        number = needed(value.symbol if _SCALAR_DTYPES[value.cls] == dtype else None)
+    else:
+        part = needed(np.finfo(dtype).dtype if dtype.kind == "c" else None)
+        number = needed(elementwise.cast_scalar(t, value, part))
+    return Traced(t.emit("cell", number, dtype=dtype))
+
+
+def _concerns(t: Tracer, values: Sequence[Value]) -> bool:
+    """Whether these are numbers and arrays, with some array and something wide among them."""
+    wide_arrays = [_expected(t, value) is not None for value in values]
+    wide = [
+        is_wide or bool(_number_class(v)) for is_wide, v in zip(wide_arrays, values, strict=True)
+    ]
+    known = all(w or elementwise.type_of(v) for w, v in zip(wide, values, strict=True))
+    return known and any(wide) and (any(wide_arrays) or any(map(is_array, values)))
+
+
+def _combine(
+    t: Tracer, op: str, values: Sequence[Value], dtypes: Sequence[DType], onto: Traced | None = None
+) -> Traced:
+    operands = [_operand(t, value, dtype) for value, dtype in zip(values, dtypes, strict=True)]
+    return needed(elementwise.combine(t, op, operands, dtypes, onto))
+
+
+def _count(t: Tracer, array: Traced) -> Value:
+    return numbers.count_of(t, array, range(array.type.ndim))
+
+
+def _require_vector_loop(t: Tracer, values: Sequence[Value], out: Traced | None) -> None:
+    """NumPy rounds a complex product otherwise for one element, and for some reversed outputs."""
+    if out is not None:
+        needed(out if out.type.layout is DataLayout.C else None)
+    arrays = [out] if out else [value for value in values if is_array(value)]
+    spanning = max(arrays, key=lambda array: sum(size != 1 for size in array.type.shape))
+    several = numbers.compute(t, "ne", _count(t, spanning), 1)
+    t.check(needed(None if flag(several) is False else several))
+
+
+def _in_numpys_order(t: Tracer, a: Value, temporary: Value, dtype: DType) -> list[Value]:
+    assert is_array(temporary)
+    given = np.dtype(_promotes_as(a))
+    if given.kind != "c" or temporary.type.dtype != dtype or not np.can_cast(given, dtype):
+        return [a, temporary]
+    if is_array(a) and [n == 1 for n in a.type.shape] != [n == 1 for n in temporary.type.shape]:
+        return [a, temporary]
+    least = temporaries.REUSED_BYTES // dtype.itemsize
+    swaps = numbers.compute(t, "ge", _count(t, temporary), least)
+    if flag(swaps) is not None:
+        return [temporary, a] if flag(swaps) else [a, temporary]
+    dtypes = [np.dtype(bool), dtype, dtype]
+    pairs = ((temporary, a), (a, temporary))
+    return [_combine(t, "where", [swaps, *pair], dtypes) for pair in pairs]
+
+
+def _is_reused(t: Tracer, a: Value, b: Value) -> bool:
+    """Whether `b` is a temporary of the kind that NumPy writes `a * b` into, and `a` is not."""
+
+    def is_fresh(value: Value) -> bool:
+        return isinstance(value, Opaque) and ("fresh", value.symbol) in t.state.facts
+
+    kind = _expected(t, a)
+    if kind is not None and isinstance(a, Opaque) and a.symbol not in t.inputs.sources:
+        owns_memory = is_fresh(a) or a.symbol.type == OBJECT  # as the result of most calls does
+        holds_result = (other := _expected(t, b)) and np.can_cast(other.dtype, kind.dtype)
+        if owns_memory and holds_result and temporaries.is_unnamed(t, a):
+            return False
+    return is_fresh(b) and temporaries.is_unnamed(t, b) and temporaries.order_matters()
+
+
+@all_or_nothing
+def _apply(
+    function: np.ufunc, t: Tracer, /, *operands: Value, out: Value = NONE, reuses: Value = NONE
+) -> Value | None:
+    """`reuses` is the second operand if NumPy may swap it with the first."""
+    values, target = [_opened(t, value) for value in operands], _opened(t, out)
+    if len(values) != function.nin or not any(map(is_array, values)):
+        return None
+    try:
+        loop = function.resolve_dtypes((*map(_promotes_as, values), None))
+    except TypeError:
+        return None
+    if not all(map(_is_held, loop)) or not find_loop(function, loop):
+        return None
+    onto = target if is_array(target) else None
+    if not is_none(out) and (onto is None or not np.can_cast(loop[-1], onto.type.dtype)):
+        return None
+    if function in (np.multiply, np.square) and loop[-1].kind == "c":
+        _require_vector_loop(t, values, onto)
+    if not is_none(reuses):
+        values = _in_numpys_order(t, values[0], values[1], loop[-1])
+    result = _combine(t, function.__name__, values, loop[:-1], onto)
+    if onto is None:
+        t.state.facts["fresh", result.symbol] = True
+        return _closed(t, result)
+    return out if elementwise.assign(t, onto, result) else None
+
+
+def _ufunc(function: np.ufunc, t: Tracer, /, *operands: Value, out: Value = NONE) -> Value | None:
+    concerned = operands if is_none(out) else (*operands, out)
+    return _apply(function, t, *operands, out=out) if _concerns(t, concerned) else None
+
+
+def _operator(name: str, in_place: bool, t: Tracer, /, *operands: Value) -> Value | None:
+    function, first = arithmetic.UFUNCS[name], operands[0]
+    kind = _expected(t, first)
+    out = first if in_place and (kind is not None or is_array(first)) else NONE
+    if not _concerns(t, operands):
+        return None
+    if name == "pow" and kind is not None and (type_ := scalar_type(operands[1])):
+        # NumPy has short cuts for a few exponents, which round differently.
+        known = t.specialise(operands[1]) if is_python(type_) else operands[1]
+        if known is None or (isinstance(known, Traced) and known.tag):
+            return None
+        if arithmetic.power_is_in_doubt(known):
+            return None
+        if shortcut := arithmetic.power_shortcut(known):
+            function, operands = shortcut, (first,)
+    if name == "mul" and is_none(out) and _is_reused(t, *operands):
+        return _apply(function, t, *operands, reuses=operands[1])
+    return _apply(function, t, *operands, out=out)
+
+
+@all_or_nothing
+def _blend(t: Tracer, condition: Value, a: Value, b: Value) -> Value | None:
+    values = [_opened(t, a), _opened(t, b)]
+    classes = map(_promotes_as, values)
+    dtype = np.result_type(*(cls() if isinstance(cls, type) else cls for cls in classes))
+    return _closed(t, _combine(t, "where", [condition, *values], [np.dtype(bool), dtype, dtype]))
+
+
+def _where(t: Tracer, condition: Value, a: Value, b: Value, /) -> Value | None:
+    fits = is_array(condition) and _concerns(t, [condition, a, b])
+    return _blend(t, condition, a, b) if fits else None
+
+
+def _is_slices(t: Tracer, index: Value) -> bool:
+    parts = map(t.read, index.parts) if is_tuple(index) else [index]
+    return all(
+        part.value is None or part.value is ...
+        if isinstance(part, Const)
+        else isinstance(part, Composite) and part.cls is slice
+        for part in parts
+    )
+
+
+def _view(t: Tracer, array: Value, index: Value) -> Traced | None:
+    if _expected(t, array) is None or not _is_slices(t, index):
+        return None
+    whole = _opened(t, array)
+    assert isinstance(whole, Traced)
+    view = indexing.get_item(t, whole, index)
+    return view if isinstance(view, Traced) else None
+
+
+def _get_item(t: Tracer, array: Value, index: Value, /) -> Value | None:
+    return _closed(t, _view(t, array, index))
+
+
+@all_or_nothing
+def _fill(t: Tracer, target: Traced, value: Value) -> Value | None:
+    source = _operand(t, _opened(t, value), target.type.dtype)
+    fits = is_array(source) and _converts(t, source.type.dtype, target.type.dtype)
+    return NONE if fits and elementwise.assign(t, target, source) else None
+
+
+def _set_item(t: Tracer, array: Value, index: Value, value: Value, /) -> Value | None:
+    if _expected(t, array := t.read(array)) is None:
+        return None
+    value = t.read(value)
+    is_number = isinstance(value, Const | Opaque) and not _expected(t, value)
+    if not _concerns(t, [array, value]) or (is_number and not _fits(t, array, value)):
+        return None
+    target = _view(t, array, t.read(index))
+    return target and _fill(t, target, value)
+
+
+def _fits(t: Tracer, array: Value, number: Value) -> bool:
+    """NumPy complains of a complex number that is stored in a real array."""
+    cls = _number_class(number)
+    return cls is None or np.can_cast(
+        _SCALAR_DTYPES[cls], needed(_expected(t, array)).dtype, "same_kind"
+    )
+
+
+def _converts(t: Tracer, source: DType, target: DType) -> bool:
+    # NumPy and the processor disagree on whether rounding up to the least normal half underflows.
+    in_doubt = target == np.float16 and source != target and may_report_underflow(t)
+    return _is_held(target) and can_cast(source, target) and not in_doubt
+
+
+def _astype(t: Tracer, array: Value, /, dtype: Value) -> Value | None:
+    source = _expected(t, array) or (array.type if is_array(array) else None)
+    if not isinstance(dtype, Const) or not isinstance(dtype.value, type | str | np.dtype):
+        return None
+    try:
+        target: DType = np.dtype(dtype.value)
+    except TypeError:
+        return None
+    if source is None or (is_native(source.dtype) and is_native(target)):
+        return None
+    if not _converts(t, source.dtype, target):
+        return None
+    return _closed(t, Traced(t.emit("cast", t.operand(_opened(t, array)), dtype=target)))
+
+
+def _conjugate(t: Tracer, array: Value, /) -> Value | None:
+    kind = _expected(t, array)  # the method of a real array returns that array
+    return _apply(np.conjugate, t, array) if kind and kind.dtype.kind == "c" else None
+
+
+def register() -> None:
+    """Call this once the rules for real arrays have been registered."""
+    extend_arithmetic(_ufunc, _operator)
+    extend_function(np.where, _where)
+    extend_function(operator.getitem, _get_item)
+    extend_function(operator.setitem, _set_item)
+    extend_method("astype", _astype)
+    extend_method("conj", _conjugate)
+    extend_method("conjugate", _conjugate)

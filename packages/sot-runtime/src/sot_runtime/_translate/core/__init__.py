@@ -1,0 +1,1 @@
+"""What every rule works with: values, states, guards, the IR being built, and exits."""

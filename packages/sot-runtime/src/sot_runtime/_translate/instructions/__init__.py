@@ -1,0 +1,1 @@
+"""One handler for each instruction of the version-neutral set."""

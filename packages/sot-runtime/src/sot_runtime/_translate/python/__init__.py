@@ -1,0 +1,1 @@
+"""Rules for Python's own objects, operators, calls and builtins."""

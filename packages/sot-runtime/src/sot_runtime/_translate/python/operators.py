@@ -1,0 +1,378 @@
+"""Operators, subscripts, truth and identity, dispatched on the classes of the operands."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from functools import partial
+from types import MethodType, UnionType
+
+import numpy as np
+
+from ..arrays import arithmetic, construction, indexing
+from ..core import in_graph, numbers
+from ..core.in_graph import MAX_KNOWN_ITEMS, list_items
+from ..core.inputs import class_entry
+from ..core.registry import METHODS, Result, translates
+from ..core.stops import Break, Restart
+from ..core.tracer import Tracer
+from ..core.values import (
+    BOOL,
+    FALSE,
+    INT,
+    NONE,
+    NULL,
+    TRUE,
+    Composite,
+    Const,
+    Cursor,
+    Opaque,
+    Ref,
+    Traced,
+    Value,
+    is_array,
+    is_tuple,
+    literal,
+    scalar_type,
+    tuple_of,
+)
+from . import containers, iteration, polyfills
+from .calls import call, call_method, class_attribute, polyfill, user_hook
+
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_UNARY = ("neg", "pos", "abs", "invert")
+
+
+def dict_length(t: Tracer, table: Ref) -> Value:
+    if iteration.is_stepwise(t, table):
+        return in_graph.certain(t, len, INT, table)
+    return Const(len(containers.all_entries(t, t.record(table))))
+
+
+def truth(t: Tracer, value: Value) -> Value:
+    """`bool(value)`."""
+    value = t.read(value)
+    if isinstance(value, Const) and (in_graph.is_plain(t, value) or callable(value.value)):
+        return Const(bool(value.value))
+    if scalar_type(value) is not None:
+        return numbers.convert(t, value, bool)
+    if is_array(value) or isinstance(value, Opaque):
+        return in_graph.certain(t, bool, BOOL, value)
+    if iteration.is_sequence(t, value):
+        return numbers.compute(t, "gt", iteration.length_of(t, value), 0)
+    if isinstance(value, Ref) and t.holds(value, dict):
+        return numbers.compute(t, "gt", dict_length(t, value), 0)
+    cls = t.class_of(value)
+    if cls is Cursor or all(class_attribute(t, cls, n) is NULL for n in ("__bool__", "__len__")):
+        return TRUE
+    raise Break(
+        "opaque-truth", f"the truth of a {cls.__name__} is decided by code that is not seen"
+    )
+
+
+def _truth_hook(t: Tracer, value: Value) -> tuple[Value, Value] | None:
+    if hook := user_hook(t, value, "__bool__"):
+        return hook, FALSE
+    hook = user_hook(t, value, "__len__")
+    return (
+        (hook, TRUE) if hook and class_attribute(t, t.class_of(value), "__bool__") is NULL else None
+    )
+
+
+@translates(bool, operator.truth)
+def _bool(t: Tracer, value: Value, /) -> Result:
+    if found := _truth_hook(t, value):
+        return polyfill(t, polyfills.truth, found[0], value, found[1])
+    return truth(t, value)
+
+
+@translates(operator.not_)
+def _not(t: Tracer, value: Value, /) -> Result:
+    if _truth_hook(t, value):
+        return polyfill(t, polyfills.falsehood, value)
+    return numbers.compute(t, "not", truth(t, value))
+
+
+def _sequence_items(t: Tracer, value: Value) -> tuple[Value, ...] | None:
+    if is_tuple(value):
+        return value.parts
+    return list_items(t, value) if isinstance(value, Ref) and t.holds(value, list) else None
+
+
+def _like(t: Tracer, sequence: Value, items: tuple[Value, ...]) -> Value:
+    return tuple_of(*items) if is_tuple(sequence) else containers.new_list(t, items)
+
+
+def _on_sequences(t: Tracer, name: str, a: Value, b: Value) -> Value | None:
+    if name == "mul" and scalar_type(a) is not None:
+        a, b = b, a
+    if (first := _sequence_items(t, a)) is None:
+        return None
+    if name == "mul" and isinstance(b, Const) and type(b.value) is int:
+        return _like(t, a, first * b.value) if len(first) * b.value <= MAX_KNOWN_ITEMS else None
+    if is_tuple(a) != is_tuple(b) or (second := _sequence_items(t, b)) is None:
+        return None
+    if name == "add":
+        return _like(t, a, first + second)
+    if name not in ("eq", "ne"):
+        return None
+    equal: Value = Const(len(first) == len(second))
+    for pair in zip(map(t.read, first), map(t.read, second), strict=False):
+        types = [scalar_type(part) for part in pair]
+        if not all(type_ is not None and type_.dtype.kind != "f" for type_ in types):
+            return None  # containers test identity first, which tells for NaN
+        same = arithmetic.operate(t, "eq", *pair)
+        if same is None:
+            return None
+        equal = numbers.compute(t, "and", equal, truth(t, same))
+    return equal if name == "eq" else numbers.compute(t, "not", equal)
+
+
+def _is_instance(t: Tracer, value: Value) -> bool:
+    if is_tuple(value):
+        return any(user_hook(t, value, f"__{name}__") for name in arithmetic.UFUNCS)
+    return isinstance(value, Ref) and t.record(value).cls not in (list, dict, tuple, Cursor)
+
+
+def _on_instances(t: Tracer, name: str, in_place: bool, a: Value, b: Value) -> Result | None:
+    """Python's protocol: which special methods are tried, and in what order."""
+    classes = t.class_of(a), t.class_of(b)
+    if any(issubclass(cls, np.ndarray | np.generic) for cls in classes[:1]):
+        return None
+    reflected = f"__{_MIRRORED.get(name, 'r' + name)}__"
+    attempts = [(f"__{name}__", classes[0], a, b), (reflected, classes[1], b, a)]
+    if classes[0] is classes[1] and name not in _MIRRORED:
+        attempts.pop()
+    elif classes[0] is not classes[1] and issubclass(classes[1], classes[0]):
+        overrides = class_entry(classes[1], reflected) is not class_entry(classes[0], reflected)
+        attempts = attempts[::-1] if overrides or name in _MIRRORED else attempts
+    if in_place:
+        attempts.insert(0, (f"__i{name}__", classes[0], a, b))
+
+    tried: list[Value] = []
+    for hook_name, cls, this, other in attempts:
+        hook = class_attribute(t, cls, hook_name)
+        is_default = isinstance(hook, Const) and hook.value is vars(object).get(hook_name)
+        if is_default and name == "ne" and (equal := user_hook(t, this, "__eq__")):
+            hook = Composite(MethodType, (t.inputs.fixed(polyfills.not_equal), equal))
+        elif (
+            hook is NULL
+            or is_default
+            or (cls in (bool, int, float) and not issubclass(t.class_of(other), int | float))
+        ):
+            continue
+        elif not user_hook(t, this, hook_name) and (not tried or issubclass(cls, Sequence)):
+            if (
+                name in ("eq", "ne")
+                and cls in (str, type(None))
+                and not issubclass(t.class_of(other), cls)
+            ):
+                continue
+            return None
+        tried.append(tuple_of(hook, this, other))
+    function = getattr(operator, f"__{'i' * in_place}{name}__")
+    return polyfill(t, polyfills.operate, tuple_of(*tried), Const(function), a, b)
+
+
+def _on_dicts(t: Tracer, a: Value, b: Value) -> Value | None:
+    tables = [x for x in (a, b) if isinstance(x, Ref) and t.holds(x, dict)]
+    if len(tables) < 2:
+        return None
+    first, second = (containers.all_entries(t, t.record(table)) for table in tables)
+    return containers.new_dict(t, first | second)
+
+
+def binary(name: str, in_place: bool, t: Tracer, a: Value, b: Value, /) -> Result | None:
+    if isinstance(a, Const) and isinstance(b, Const):
+        is_union = name == "or" and all(
+            type(x.value) in (type, UnionType, type(None)) for x in (a, b)
+        )
+        return Const(a.value | b.value) if is_union and a.value is not None else None  # else folded
+    if _is_instance(t, a) or (_is_instance(t, b) and not t.holds(a, list)):
+        return _on_instances(t, name, in_place, a, b)
+    if in_place and isinstance(a, Ref):
+        if (name, t.class_of(a)) in (("add", list), ("or", dict)):
+            done = call_method(t, a, "extend" if name == "add" else "update", [b], {})
+            return a if isinstance(done, Value) else polyfill(t, polyfills.extended, a, b)
+        raise Break("opaque-operand", f"a {t.class_of(a).__name__} is updated in place")
+    if name == "matmul":
+        return None if in_place else construction.product(t, a, b)
+    if name == "or" and (merged := _on_dicts(t, a, b)):
+        return merged
+    out = a if in_place and is_array(a) else None
+    return arithmetic.operate(t, name, a, b, out=out) or _on_sequences(t, name, a, b)
+
+
+def _unary(name: str, t: Tracer, value: Value, /) -> Result | None:
+    if hook := user_hook(t, value, f"__{name}__"):
+        return call(t, hook, [value], {})
+    return None if isinstance(value, Const) else arithmetic.operate(t, name, value)
+
+
+for _name in (*arithmetic.UFUNCS, "matmul"):
+    if _name in _UNARY:
+        translates(getattr(operator, _name))(partial(_unary, _name))
+        continue
+    translates(getattr(operator, f"__{_name}__"))(partial(binary, _name, False))
+    if _name not in numbers.COMPARISONS:
+        translates(getattr(operator, f"i{_name}"))(partial(binary, _name, True))
+translates(abs)(partial(_unary, "abs"))
+translates(pow)(partial(binary, "pow", False))
+
+
+@translates(operator.is_, lazy=True)
+def identical(t: Tracer, left: Value, right: Value, /) -> Value:
+    a, b = t.read(left), t.read(right)
+    if isinstance(a, Composite) and isinstance(b, Composite) and not (a.whole and b.whole):
+        if t.blended & {a, b}:
+            t.experience.tells_tuples_apart = True
+            raise Restart
+        t.compared |= {a, b}
+        if a is b or (a.parts and not any(isinstance(x, Const) for x in (a.parts[0], b.parts[0]))):
+            return Const(a is b)
+    if isinstance(a, Ref) and isinstance(b, Ref):
+        first, second = t.record(a), t.record(b)
+        if a == b or first.symbol is None or second.symbol is None:
+            return Const(a == b)
+        if first.external and second.external:
+            t.inputs.require_relation(first.symbol, "is not", second.symbol)
+            return FALSE
+    elif isinstance(a, Const) and isinstance(b, Const):
+        # Text is guarded by its value, so equal text may or may not be one object.
+        if type(a.value) not in (str, bytes, complex) or literal(a.value) != literal(b.value):
+            return Const(a.value is b.value)
+    elif isinstance(a, Traced) and a == b:
+        return TRUE
+    elif any(isinstance(x, Const) and type(x.value) is not bool for x in (a, b)):
+        known, other = (a, b) if isinstance(a, Const) else (b, a)
+        if scalar_type(known) is None and t.class_of(known) is not t.class_of(other):
+            return FALSE
+    return Traced(t.emit("same", *t.box_all([left, right])))
+
+
+translates(operator.is_not, lazy=True)(
+    lambda t, a, b, /: numbers.compute(t, "not", identical(t, a, b))
+)
+
+
+@translates(operator.contains)
+def contains(t: Tracer, container: Value, item: Value, /) -> Result:
+    if isinstance(container, Ref) and t.holds(container, dict):
+        try:
+            key = containers.dict_key(t, container, item)
+            return Const(containers.get_entry(t, container, key) is not NULL)
+        except Break:
+            in_graph.require_plain(t, "a dict", [item])
+            t.shared_reads += 1
+            return Traced(
+                t.emit("unbox", t.call(Const(operator.contains), [container, item], {}), like=BOOL)
+            )
+    if (hook := user_hook(t, container, "__contains__")) and not t.state.frame.instruction.arg:
+        return polyfill(t, polyfills.contains, hook, container, item, TRUE)
+    items = _sequence_items(t, container)
+    type_ = scalar_type(item)
+    if items is None or type_ is None or type_.dtype.kind == "f":
+        return in_graph.certain(t, operator.contains, BOOL, container, item)
+    found: Value = FALSE
+    for other in map(t.read, items):
+        same = arithmetic.operate(t, "eq", item, other) if scalar_type(other) else None
+        if same is None:
+            return in_graph.certain(t, operator.contains, BOOL, container, item)
+        found = numbers.compute(t, "or", found, truth(t, same))
+    return found
+
+
+def _subscript_hook(t: Tracer, owner: Value, name: str) -> Value | None:
+    if (
+        isinstance(owner, Ref)
+        and t.record(owner).cls is not list
+        and issubclass(t.record(owner).cls, list | dict)
+    ):
+        return class_attribute(t, t.record(owner).cls, name)
+    return user_hook(t, owner, name)
+
+
+def _subscript(t: Tracer, index: Value) -> int | slice | None:
+    """An index of a list or a tuple, if it is known."""
+    known = t.specialise(index)
+    if known is None:
+        t.wish_unrolled()
+        return None
+    if isinstance(known.value, slice):
+        parts = (known.value.start, known.value.stop, known.value.step)
+        usable = all(part is None or isinstance(part, int | np.integer) for part in parts)
+        return known.value if usable and known.value.step != 0 else None
+    return int(known.value) if isinstance(known.value, int | np.integer) else None
+
+
+@translates(operator.getitem)
+def get_item(t: Tracer, container: Value, index: Value, /) -> Result | None:
+    if is_array(container):
+        return indexing.get_item(t, container, index)
+    if isinstance(container, Ref) and t.holds(container, dict):
+        return call_method(t, container, "__getitem__", [index], {})
+    if hook := _subscript_hook(t, container, "__getitem__"):
+        return call(t, hook, [container, index], {})
+    rule = (
+        METHODS.get((type(container.value), "__getitem__"))
+        if isinstance(container, Const)
+        else None
+    )
+    if rule is not None:
+        return rule(t, [container, index], {})
+    if isinstance(container, Opaque | Const) or not iteration.is_sequence(t, container):
+        return None
+    if (position := numbers.as_index(t, index)) is not None:
+        return iteration.item_at(t, container, position)
+    items = _sequence_items(t, container)
+    if items is not None and isinstance(known := _subscript(t, index), slice):
+        return _like(t, container, items[known])
+    return None
+
+
+@translates(operator.setitem, lazy=True)
+def set_item(t: Tracer, container: Value, index: Value, value: Value, /) -> Result | None:
+    container = t.read(container)
+    if is_array(container):
+        return NONE if construction.store(t, container, index, value) else None
+    if not isinstance(container, Ref):
+        return None
+    if t.holds(container, dict):
+        containers.store_item(t, container, index, value)
+        return NONE
+    if t.holds(container, list) and (position := numbers.as_index(t, index)) is not None:
+        at = _subscript(t, position) if list_items(t, container) is not None else None
+        edit = (lambda items: items.__setitem__(at, value)) if isinstance(at, int) else None
+        return containers.edit_list(t, container, "__setitem__", [position, value], edit, [value])
+    if t.holds(container, list) and t.class_of(index) is slice:
+        span, items = _subscript(t, index), iteration.known_items(t, value)
+        if isinstance(span, slice) and items is not None:
+            new = tuple_of(*items)
+            return containers.edit_list(
+                t,
+                container,
+                "__setitem__",
+                [index, new],
+                lambda old: old.__setitem__(span, new.parts),
+                items,
+            )
+        in_graph.require_plain(t, "a slice of a list", [index, value])
+        return containers.edit_list(t, container, "__setitem__", [index, value], None)
+    if hook := _subscript_hook(t, container, "__setitem__"):
+        return call(t, hook, [container, index, value], {})
+    raise Break("opaque-operand", f"an item of a {t.class_of(container).__name__} is assigned")
+
+
+@translates(operator.delitem)
+def delete_item(t: Tracer, container: Value, index: Value, /) -> Result | None:
+    if not isinstance(container, Ref):
+        return None
+    if t.holds(container, dict):
+        return call_method(t, container, "__delitem__", [index], {})
+    if hook := _subscript_hook(t, container, "__delitem__"):
+        return call(t, hook, [container, index], {})
+    if t.holds(container, list) and (at := _subscript(t, index)) is not None:
+        return containers.edit_list(
+            t, container, "__delitem__", [index], lambda items: items.__delitem__(at)
+        )
+    raise Break("opaque-operand", f"an item of a {t.class_of(container).__name__} is deleted")
