@@ -36,6 +36,7 @@ _OFTEN = 16  # a side exit taken this many times gets compiled code of its own
 # Leaving and re-entering costs about this many seconds. Code that does so this many times in a row
 # with less work in between is faster in CPython.
 _ROUND_TRIP, _PATIENCE = 10e-6, 200
+_RETYPING_TRIP = 100e-6  # re-entering only to look at an object has to earn more
 _FREE_TRIPS = 2  # in each call, since it may have done its work before them
 _LONG_FINISH = 1e-3  # seconds in CPython after which compiled code deserves another try
 
@@ -169,7 +170,8 @@ class Driver:
             started = time.perf_counter()
             if goes_on and frames.can_continue and worthwhile:
                 outcome = self._continue(frames)
-                if time.perf_counter() - started >= _ROUND_TRIP:
+                enough = _ROUND_TRIP if plan.then is Then.CALL else _RETYPING_TRIP
+                if time.perf_counter() - started >= enough:
                     self._idle = 0
                 elif trips > _FREE_TRIPS:
                     self._idle += 1

@@ -280,6 +280,8 @@ def certain(t: Tracer, function: Any, type_: MetaTensor, *args: Value) -> Value:
         require_plain(t, f"{function.__name__}()", args)
         if known := fold(function, [_read_deeply(t, arg) for arg in args], {}):
             return known
+    if function is len:  # it never warns, so it needs no frame
+        return Traced(t.emit("unbox", t.call_quietly(len, *t.box_all(args)), like=type_))
     return Traced(t.emit("unbox", t.call(Const(function), args, {}), like=type_))
 
 

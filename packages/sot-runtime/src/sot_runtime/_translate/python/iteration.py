@@ -82,9 +82,10 @@ def item_at(t: Tracer, sequence: Value, index: Value) -> Value:
             item: Value = items[known.value]
             return item
         t.wish_unrolled()
-    symbol = t.call(Const(operator.getitem), [sequence, index], {})
     if isinstance(sequence, Ref | Composite):
+        symbol = t.call_quietly(operator.getitem, *t.box_all([sequence, index]))
         return in_graph.element_of(t, symbol, sequence)
+    symbol = t.call(Const(operator.getitem), [sequence, index], {})
     return in_graph.result_of(t, symbol, lambda sample: sample[0], [sequence], {})
 
 
