@@ -160,4 +160,5 @@ def test_find_loop_needs_exact_dtypes():
 def test_other_dtypes_are_not_native():
     for dtype in map(np.dtype, ["f2", "c16", ">f8", "O"]):
         assert dtype not in NATIVE_DTYPES
+    for dtype in map(np.dtype, ["c16", ">f8", "O"]):  # kernels can widen a float16
         assert not can_cast(dtype, np.dtype("f8"))
