@@ -135,7 +135,7 @@ def test_prefixes_are_shared_by_structure():
 
 
 def test_equal_constants_stay_apart_where_identity_shows():
-    a, b = int("1000"), int("1000")
+    a, b = int("1000000"), int("1000000")  # too large for any CPython to share
     tree = sg.GuardTree()
     for constant in map(sg.ConstantExprNode, (a, b)):
         tree.add_guard_chain([sg.ExprGuardNode(sg.BinaryExprNode(X, constant, "is"))], [constant])
