@@ -4,10 +4,10 @@
 
 #include <nanobind/nanobind.h>
 
+#include "exports.h"
 #include "memory.h"
 #include "program.h"
 #include "routines.h"
-#include "scans.h"
 #include "tiles.h"
 
 namespace nb = nanobind;
@@ -39,13 +39,13 @@ NB_MODULE(_machine, m) {
   EXPORT(sot_disjoint);
   EXPORT(sot_launch);
   EXPORT(sot_tile_call);
-  EXPORT(sot_arg_reduce);
-  EXPORT(sot_accumulate);
 #undef EXPORT
   bind_plan(m);
   bind_program(m, symbols);
   bind_routines(m, symbols);
   m.attr("SYMBOLS") = symbols;
+  for (const Export *each = Export::first; each; each = each->next)
+    each->bind(m);
 
   m.def("set_threads", set_threads, "count"_a);
   m.def("get_threads", thread_count);

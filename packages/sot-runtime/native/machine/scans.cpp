@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "array.h"
+#include "exports.h"
 #include "float_flags.h"
 
 namespace {
@@ -165,3 +166,6 @@ int64_t sot_accumulate(int64_t typenum, Scan scan, PyUFuncGenericFunction loop, 
   });
   return !flagged;
 }
+
+SOT_EXPORT(sot_arg_reduce);
+SOT_EXPORT(sot_accumulate);
