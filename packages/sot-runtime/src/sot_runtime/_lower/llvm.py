@@ -54,6 +54,14 @@ class FunctionText:
         return "\n".join([f"{header} {{", *([] if labelled else ["entry:"]), *self.lines, "}\n"])
 
 
+def pointer_to(address: int) -> str:
+    """A `ptr` constant, to pass or to call, for an address in this process.
+
+    It is bound when the code is loaded, so the machine code is the same in every process.
+    """
+    return f"@address.{address}" if address else "null"
+
+
 @dataclass(frozen=True, eq=False)
 class Module:
     """Loaded machine code, which is unloaded with this object."""
@@ -144,9 +152,20 @@ def _runtime_symbols(text: str) -> dict[str, int]:
     return found
 
 
+def _without_addresses(text: str) -> tuple[str, dict[str, int]]:
+    """`text` with each `pointer_to` named by its order, and the address behind each name."""
+    names: dict[str, str] = {}
+    text = re.sub(
+        r"@address\.(\d+)", lambda use: names.setdefault(use[1], f"@bound.{len(names)}"), text
+    )
+    declarations = "".join(f"\n{name} = external global [0 x i8]" for name in names.values())
+    return text + declarations, {name[1:]: int(address) for address, name in names.items()}
+
+
 def compile_module(text: str, names: Sequence[str], *, optimize: bool) -> Module:
     """Compile and load `text`. It may call `sot_*` functions, CPython's and the C library's."""
-    imports = _runtime_symbols(text)
+    text, imports = _without_addresses(text)
+    imports |= _runtime_symbols(text)
     with _lock:
         compiler = _compiler()
         return compiler.load(compiler.emit(text, optimize), imports, names)
