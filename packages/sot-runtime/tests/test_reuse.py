@@ -56,9 +56,9 @@ def test_a_new_trip_count_does_not_recompile():
 def test_the_ir_does_not_grow_with_the_trip_count(monkeypatch, count):
     sizes, install = [], compiler.install
 
-    def measuring(translation, cache):
+    def measuring(translation, *rest):
         sizes.append(sum(len(block.statements) for block in translation.ir.blocks))
-        install(translation, cache)
+        return install(translation, *rest)
 
     monkeypatch.setattr(compiler, "install", measuring)
     source = f"def f(x, trips):\n for i in range({count}):\n  x = x * 0.5 + i\n return x"

@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast, overload
 from sot_runtime._decode import suspends
 from sot_runtime._execute import Driver
 from sot_runtime._native import _frames, _machine
+from sot_runtime._options import Options
 
 __sot_hidden__ = True
 
@@ -65,11 +66,11 @@ def _as_function(target: Callable[..., Any]) -> FunctionType:
     return cast("FunctionType", forward)
 
 
-def _wrap(target: Any, fullgraph: bool) -> Any:
+def _wrap(target: Any, options: Options) -> Any:
     if isinstance(target, staticmethod | classmethod):
-        return type(target)(_wrap(target.__func__, fullgraph))
+        return type(target)(_wrap(target.__func__, options))
     if isinstance(target, MethodType):
-        return MethodType(_wrap(target.__func__, fullgraph), target.__self__)
+        return MethodType(_wrap(target.__func__, options), target.__self__)
     if isinstance(target, _frames.JitFunction):
         target = target._function
     if not callable(target):
@@ -78,33 +79,50 @@ def _wrap(target: Any, fullgraph: bool) -> Any:
     if not _frames.SUPPORTED:
         _warn_unsupported()
     function = _as_function(target)
-    driver = Driver(function, fullgraph)
+    driver = Driver(function, options)
     compiled = _frames.JitFunction(function, driver.cache, driver)
     if function is not target:
         functools.update_wrapper(compiled, target, updated=())
     compiled._plain = (
-        disabled or not _frames.SUPPORTED or (suspends(function.__code__) and not fullgraph)
+        disabled or not _frames.SUPPORTED or (suspends(function.__code__) and not options.fullgraph)
     )
     return compiled
 
 
 @overload
-def jit(function: F, /, *, fullgraph: bool = False, device: str = "cpu") -> F: ...
+def jit(
+    function: F,
+    /,
+    *,
+    fullgraph: bool = False,
+    device: str = "cpu",
+    fastmath: bool = False,
+    verify: bool = False,
+) -> F: ...
 @overload
-def jit(*, fullgraph: bool = False, device: str = "cpu") -> Callable[[F], F]: ...
-def jit(function: Any = ..., /, *, fullgraph: bool = False, device: str = "cpu") -> Any:
+def jit(
+    *, fullgraph: bool = False, device: str = "cpu", fastmath: bool = False, verify: bool = False
+) -> Callable[[F], F]: ...
+def jit(
+    function: Any = ...,
+    /,
+    *,
+    fullgraph: bool = False,
+    device: str = "cpu",
+    fastmath: bool = False,
+    verify: bool = False,
+) -> Any:
     """Compile `function` when it is called, keeping its results and its behaviour.
 
     Use it as `@jit` or `@jit(fullgraph=True)`. With `fullgraph`, code that cannot be compiled
-    raises `GraphBreakError` instead of running in CPython.
+    raises `GraphBreakError` instead of running in CPython. With `fastmath`, floating-point results
+    may differ from NumPy's in their last bits. With `verify`, each call is checked against the
+    plain function.
     """
-    if not isinstance(fullgraph, bool):
-        raise TypeError(f"fullgraph must be True or False, not {fullgraph!r}")
-    if device != "cpu":
-        raise ValueError(f"device must be 'cpu', not {device!r}")
+    options = Options(fullgraph, device, fastmath, verify)
     if function is ...:
-        return functools.partial(_wrap, fullgraph=fullgraph)
-    return _wrap(function, fullgraph)
+        return functools.partial(_wrap, options=options)
+    return _wrap(function, options)
 
 
 def stats(function: Callable[..., Any]) -> Stats:

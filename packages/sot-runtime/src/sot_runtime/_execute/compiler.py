@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from sot_runtime._lower.host import compile_program
 from sot_runtime._native import _frames
+from sot_runtime._options import Options
 from sot_runtime._translate import ExitPlan, Reason, Translation
 from sot_sir import Leave, StatementIR, Symbol, check, optimize
 
@@ -30,7 +31,7 @@ def _without_unused_inputs(ir: StatementIR, held: set[Symbol]) -> StatementIR:
     return StatementIR(ir.name, tuple(filter(used.__contains__, ir.inputs)), ir.blocks)
 
 
-def install(translation: Translation, cache: _frames.Cache) -> None:
+def install(translation: Translation, cache: _frames.Cache, options: Options) -> None:
     """Compile, and add the program to `cache` only once every stage has succeeded."""
     policy, factory = translation.policy, translation.factory
     ir = optimize(

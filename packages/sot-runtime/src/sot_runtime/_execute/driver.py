@@ -13,6 +13,7 @@ from typing import Any
 
 from sot_guards import GuardTree
 from sot_runtime._native import _frames, _machine
+from sot_runtime._options import Options
 from sot_runtime._translate import (
     ExitPlan,
     Experience,
@@ -52,8 +53,8 @@ class Counters:
 
 
 class Driver:
-    def __init__(self, function: FunctionType, fullgraph: bool) -> None:
-        self._function, self._fullgraph = function, fullgraph
+    def __init__(self, function: FunctionType, options: Options) -> None:
+        self._function, self.options = function, options
         self._experience = Experience()
         self._continuations: dict[Hashable, _frames.Cache] = {}
         self._exits_taken: Counter[ExitPlan] = Counter()
@@ -67,7 +68,7 @@ class Driver:
 
     def _refuse(self, why: str, cause: Exception | None = None) -> str:
         message = f"{self._function.__qualname__}() {why}"
-        if self._fullgraph:
+        if self.options.fullgraph:
             raise GraphBreakError(message) from cause
         return message
 
@@ -83,13 +84,13 @@ class Driver:
         try:
             translation = translate()
             reason = next(compiler.breaks_in(translation.ir), None)
-            if self._fullgraph and reason is not None:
+            if self.options.fullgraph and reason is not None:
                 refusal = GraphBreakError(describe(reason))
             elif self._function.__code__ in self._experience.recursive:
                 cache.closed = True  # each level of the recursion would pay for a graph break
                 return
             else:
-                compiler.install(translation, cache)
+                compiler.install(translation, cache, self.options)
                 self.counters.compiles += 1
                 return
         except Exception as fault:
@@ -166,7 +167,7 @@ class Driver:
                     error, goes_on = raised, False
 
             trips += 1
-            worthwhile = trips <= _FREE_TRIPS or self._idle < _PATIENCE or self._fullgraph
+            worthwhile = trips <= _FREE_TRIPS or self._idle < _PATIENCE or self.options.fullgraph
             started = time.perf_counter()
             if goes_on and frames.can_continue and worthwhile:
                 outcome = self._continue(frames)
