@@ -7,7 +7,7 @@ KIND = "stencil"
 
 def inputs(rng, scale):
     n = int(30_000 * scale)
-    return rng.random(n), np.sin(np.linspace(0, np.pi, n)) * 1e-3, 1000
+    return rng.random(n), np.sin(np.linspace(0, np.pi, n)) * 1e-3, 2000
 
 
 def run(u, source, sweeps):

@@ -6,7 +6,7 @@ KIND = "small"
 
 
 def inputs(rng, scale):
-    side = int(32 * scale**0.5)
+    side = int(48 * scale**0.5)
     images = rng.random((8, side, side, 3), dtype=np.float32)
     weights = rng.standard_normal((5, 5, 3, 16), dtype=np.float32)
     return images, weights, rng.standard_normal(16, dtype=np.float32)

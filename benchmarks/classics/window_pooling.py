@@ -6,7 +6,7 @@ KIND = "small"
 
 
 def inputs(rng, scale):
-    side = int(80 * scale**0.5)
+    side = int(112 * scale**0.5)
     return rng.random((8, side, side, 32), dtype=np.float32), 3, 2
 
 
