@@ -10,9 +10,9 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from ..core import numbers
-from ..core.in_graph import list_items
+from ..core.in_graph import sequence_items
 from ..core.tracer import Tracer
-from ..core.values import Const, DType, Ref, Traced, Value, is_array, is_native, is_tuple
+from ..core.values import Const, DType, Traced, Value, is_array, is_native
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -67,9 +67,7 @@ def sizes_of(t: Tracer, array: Traced) -> list[Value]:
 
 
 def listed(t: Tracer, value: Value) -> list[Value] | None:
-    if is_tuple(value):
-        return list(map(t.read, value.parts))
-    items = list_items(t, value) if isinstance(value, Ref) and t.holds(value, list) else None
+    items = sequence_items(t, value)
     return None if items is None else list(map(t.read, items))
 
 

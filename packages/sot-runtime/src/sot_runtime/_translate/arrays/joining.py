@@ -83,14 +83,14 @@ def _joined(t: Tracer, arrays: Sequence[Traced], along: int, dtype: DType | None
     return result
 
 
-def _items(t: Tracer, sequence: Value) -> list[Value]:
+def _operands(t: Tracer, sequence: Value) -> list[Value]:
     return given(listed(t, sequence) or None)
 
 
 @translates(np.concatenate)
 @declining
 def _concatenate(t: Tracer, sequence: Value, /, axis: Value = ZERO) -> Value:
-    arrays = [as_array(t, item) for item in _items(t, sequence)]
+    arrays = [as_array(t, item) for item in _operands(t, sequence)]
     if is_none(axis):
         return _joined(t, [flat(t, array) for array in arrays], 0)
     return _joined(t, arrays, known_axis(t, axis, arrays[0].type.ndim))
@@ -99,7 +99,7 @@ def _concatenate(t: Tracer, sequence: Value, /, axis: Value = ZERO) -> Value:
 @translates(np.stack)
 @declining
 def _stack(t: Tracer, /, arrays: Value, axis: Value = ZERO) -> Value:
-    items = _items(t, arrays)
+    items = _operands(t, arrays)
     if all(map(scalar_type, items)):
         return _joined(t, [at_least_vector(t, item) for item in items], known_axis(t, axis, 1))
     parts = [as_array(t, item) for item in items]
@@ -111,27 +111,27 @@ def _stack(t: Tracer, /, arrays: Value, axis: Value = ZERO) -> Value:
 @translates(np.vstack)
 @declining
 def _vstack(t: Tracer, /, tup: Value) -> Value:
-    return _joined(t, [with_rank(t, at_least_vector(t, item), 2) for item in _items(t, tup)], 0)
+    return _joined(t, [with_rank(t, at_least_vector(t, item), 2) for item in _operands(t, tup)], 0)
 
 
 @translates(np.hstack)
 @declining
 def _hstack(t: Tracer, /, tup: Value) -> Value:
-    arrays = [at_least_vector(t, item) for item in _items(t, tup)]
+    arrays = [at_least_vector(t, item) for item in _operands(t, tup)]
     return _joined(t, arrays, int(arrays[0].type.ndim > 1))
 
 
 @translates(np.column_stack)
 @declining
 def _column_stack(t: Tracer, /, tup: Value) -> Value:
-    arrays = [at_least_vector(t, item) for item in _items(t, tup)]
+    arrays = [at_least_vector(t, item) for item in _operands(t, tup)]
     return _joined(t, [expand(t, a, [1]) if a.type.ndim == 1 else a for a in arrays], 1)
 
 
 @translates(np.dstack)
 @declining
 def _dstack(t: Tracer, /, tup: Value) -> Value:
-    arrays = [with_rank(t, at_least_vector(t, item), 2) for item in _items(t, tup)]
+    arrays = [with_rank(t, at_least_vector(t, item), 2) for item in _operands(t, tup)]
     return _joined(t, [expand(t, a, [2]) if a.type.ndim == 2 else a for a in arrays], 2)
 
 
@@ -151,7 +151,7 @@ def _row(t: Tracer, trick: Value, index: Value, /) -> Value:
             "opaque-call", "a matrix that is spelt in a string reads the caller's variables"
         )
     only_if(isinstance(trick, Const) and trick.value is np.r_)
-    items = [t.untag(item) for item in (_items(t, index) if is_tuple(index) else [index])]
+    items = [t.untag(item) for item in (_operands(t, index) if is_tuple(index) else [index])]
     parts = [item if scalar_type(item) else as_array(t, item) for item in items]
     types = [given(elementwise.type_of(part)) for part in parts]
     only_if(any(map(is_array, parts)))
@@ -215,7 +215,7 @@ def _meshgrid(t: Tracer, /, *vectors: Value, indexing: Value = _XY) -> Value:
 def _pad_widths(t: Tracer, widths: Value, rank: int) -> list[list[Value]]:
     """For each axis, the widths before and after."""
     items = listed(t, widths) or [widths]
-    rows = [items] if all(map(scalar_type, items)) else [_items(t, item) for item in items]
+    rows = [items] if all(map(scalar_type, items)) else [_operands(t, item) for item in items]
     only_if(len(rows) in (1, rank) and {len(row) for row in rows} in ({1}, {2}))
     for width in (width for row in rows for width in row):
         only_if(given(scalar_type(width)).dtype.kind == "i")

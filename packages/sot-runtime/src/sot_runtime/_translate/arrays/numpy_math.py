@@ -22,7 +22,6 @@ from ..core.values import (
     is_tuple,
     tuple_of,
 )
-from ..python import operators, python_builtins  # noqa: F401
 from . import (  # noqa: F401
     construction,
     elementwise,
@@ -33,7 +32,6 @@ from . import (  # noqa: F401
     wide_arrays,
     zero_rank,
 )
-from .extending import extend_function
 from .formulas import converted, formula, needed, ufunc, where
 from .reducing import flag, is_ordered
 
@@ -127,7 +125,7 @@ def _outer(t: Tracer, function: Value, a: Value, b: Value, /) -> Value | None:
     return elementwise.apply(t, function.value, a, b)
 
 
-@translates(np.divmod)
+@translates(np.divmod, divmod, fallback=True)
 @formula
 def _divmod(t: Tracer, a: Value, b: Value, /) -> Value | None:
     if not is_array(a) and not is_array(b):
@@ -144,8 +142,3 @@ def _modf(t: Tracer, x: Value, /) -> Value | None:
     finite = where(t, infinite, Const(0), x)
     fraction = ufunc(t, np.subtract, finite, ufunc(t, np.trunc, finite))
     return tuple_of(ufunc(t, np.copysign, fraction, x), whole)
-
-
-extend_function(divmod, _divmod)
-wide_arrays.register()
-zero_rank.register()

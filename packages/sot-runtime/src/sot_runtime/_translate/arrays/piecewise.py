@@ -10,7 +10,6 @@ import numpy as np
 from sot_infermeta import DataLayout
 
 from ..core import numbers
-from ..core.in_graph import list_items
 from ..core.registry import method, translates
 from ..core.tracer import Tracer
 from ..core.values import (
@@ -18,16 +17,15 @@ from ..core.values import (
     NONE,
     NULL,
     Const,
-    Ref,
     Traced,
     Value,
     is_array,
     is_none,
     is_python,
-    is_tuple,
     scalar_type,
 )
 from . import arithmetic, elementwise, reducing, searching
+from .array_arguments import listed
 from .formulas import converted, formula, function_and_method, needed, ufunc, where
 from .reducing import Over, is_ordered
 from .reductions import reduce
@@ -122,13 +120,6 @@ def _clip_function(
     return None if by or NULL in (a_min, a_max) else _clip(t, a, a_min, a_max, out)
 
 
-def _items(t: Tracer, value: Value) -> list[Value] | None:
-    if is_tuple(value):
-        return list(map(t.read, value.parts))
-    items = list_items(t, value) if isinstance(value, Ref) and t.holds(value, list) else None
-    return None if items is None else list(map(t.read, items))
-
-
 @formula
 def _first_true(t: Tracer, conditions: list[Value], choices: list[Value]) -> Value | None:
     dtype = needed(elementwise.common_dtype(choices))
@@ -147,7 +138,7 @@ def _first_true(t: Tracer, conditions: list[Value], choices: list[Value]) -> Val
 def _select(
     t: Tracer, /, condlist: Value, choicelist: Value, default: Value = _ZERO
 ) -> Value | None:
-    conditions, choices = _items(t, condlist), _items(t, choicelist)
+    conditions, choices = listed(t, condlist), listed(t, choicelist)
     if not conditions or not choices or len(conditions) != len(choices):
         return None
     return _first_true(t, conditions, list(map(t.untag, [*choices, default])))

@@ -17,6 +17,7 @@ from sot_runtime._lower.kernels import WIDE_DTYPES, can_cast, find_loop
 
 from ..core import numbers
 from ..core.kinds import ANY_SIZE, kind_of_type
+from ..core.registry import method, translates
 from ..core.tracer import Tracer
 from ..core.values import (
     MAX_RANK,
@@ -38,7 +39,7 @@ from ..core.values import (
 )
 from . import arithmetic, elementwise, indexing, temporaries
 from .error_state import may_report_underflow
-from .extending import extend_arithmetic, extend_function, extend_method
+from .fallback_arithmetic import register_arithmetic
 from .formulas import all_or_nothing, needed
 from .reducing import flag
 
@@ -318,12 +319,9 @@ def _conjugate(t: Tracer, array: Value, /) -> Value | None:
     return _apply(np.conjugate, t, array) if kind and kind.dtype.kind == "c" else None
 
 
-def register() -> None:
-    """Call this once the rules for real arrays have been registered."""
-    extend_arithmetic(_ufunc, _operator)
-    extend_function(np.where, _where)
-    extend_function(operator.getitem, _get_item)
-    extend_function(operator.setitem, _set_item)
-    extend_method("astype", _astype)
-    extend_method("conj", _conjugate)
-    extend_method("conjugate", _conjugate)
+register_arithmetic(_ufunc, _operator)
+translates(np.where, fallback=True)(_where)
+translates(operator.getitem, fallback=True)(_get_item)
+translates(operator.setitem, lazy=True, fallback=True)(_set_item)
+method(np.ndarray, "astype", fallback=True)(_astype)
+method(np.ndarray, "conj", "conjugate", fallback=True)(_conjugate)

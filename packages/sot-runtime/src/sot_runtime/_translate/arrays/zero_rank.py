@@ -12,7 +12,7 @@ from sot_infermeta import MetaTensor
 from ..core.tracer import Tracer
 from ..core.values import DType, Opaque, Traced, Value, is_array, is_native, numpy_scalar
 from . import arithmetic, elementwise
-from .extending import extend_arithmetic
+from .fallback_arithmetic import register_arithmetic
 from .formulas import all_or_nothing
 
 
@@ -60,6 +60,4 @@ def _operator(name: str, in_place: bool, t: Tracer, /, *operands: Value) -> Valu
     return _apply(t, function, out, *operands)
 
 
-def register() -> None:
-    """Call this once the rules for other arrays have been registered."""
-    extend_arithmetic(_ufunc, _operator)
+register_arithmetic(_ufunc, _operator)

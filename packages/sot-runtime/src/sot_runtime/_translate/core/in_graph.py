@@ -68,6 +68,13 @@ def list_items(t: Tracer, ref: Ref) -> tuple[Value, ...] | None:
     return tuple(t.inputs.item(record.symbol, index) for index in range(length))
 
 
+def sequence_items(t: Tracer, value: Value) -> tuple[Value, ...] | None:
+    """The items, unread, of a tuple or of a list whose items are known."""
+    if is_tuple(value):
+        return value.parts
+    return list_items(t, value) if isinstance(value, Ref) and t.holds(value, list) else None
+
+
 def kind_of_value(t: Tracer, value: Value, depth: int = 0) -> Kind:
     """Never adds a guard, as the answer is only an expectation."""
     match value:

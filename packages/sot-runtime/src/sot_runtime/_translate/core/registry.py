@@ -6,8 +6,9 @@ arguments it handles. It returns None, or is not called at all, when the call is
 
 from __future__ import annotations
 
+import bisect
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
@@ -25,6 +26,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Result | None])
 class Rule:
     function: Callable[..., Result | None]
     lazy: bool  # its arguments come unread, as it may only pass them on
+    fallback: bool  # it gets only the calls that the function's other rules decline
 
     @cached_property
     def _signature(self) -> inspect.Signature:
@@ -42,21 +44,41 @@ class Rule:
         return self.function(t, *args, **kwargs)
 
 
-FUNCTIONS: dict[int, Rule] = {}  # by the identity of the real function
-METHODS: dict[tuple[Any, str], Rule] = {}  # by class and name
+class Rules(list[Rule]):
+    """All the rules for one function. The first that does not decline decides."""
+
+    def add(self, rule: Rule) -> None:
+        bisect.insort(self, rule, key=lambda each: each.fallback)
+
+    def __call__(
+        self, t: Tracer, args: Sequence[Value], kwargs: Mapping[str, Value]
+    ) -> Result | None:
+        results = (rule(t, args, kwargs) for rule in self)
+        return next((result for result in results if result is not None), None)
 
 
-def translates(*functions: object, lazy: bool = False) -> Callable[[_Function], _Function]:
-    def register(rule: _Function) -> _Function:
-        FUNCTIONS.update((id(function), Rule(rule, lazy)) for function in functions)
-        return rule
+FUNCTIONS: dict[int, Rules] = {}  # by the identity of the real function
+METHODS: dict[tuple[Any, str], Rules] = {}  # by class and name
+
+
+def _registering(
+    table: dict[Any, Rules], keys: Sequence[Hashable], lazy: bool, fallback: bool
+) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
+        for key in dict.fromkeys(keys):
+            table.setdefault(key, Rules()).add(Rule(function, lazy, fallback))
+        return function
 
     return register
 
 
-def method(cls: type, *names: str, lazy: bool = False) -> Callable[[_Function], _Function]:
-    def register(rule: _Function) -> _Function:
-        METHODS.update(((cls, name), Rule(rule, lazy)) for name in names)
-        return rule
+def translates(
+    *functions: object, lazy: bool = False, fallback: bool = False
+) -> Callable[[_Function], _Function]:
+    return _registering(FUNCTIONS, list(map(id, functions)), lazy, fallback)
 
-    return register
+
+def method(
+    cls: type, *names: str, lazy: bool = False, fallback: bool = False
+) -> Callable[[_Function], _Function]:
+    return _registering(METHODS, [(cls, name) for name in names], lazy, fallback)
