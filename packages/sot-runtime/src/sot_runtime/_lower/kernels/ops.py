@@ -336,6 +336,9 @@ _FLOAT: dict[str, Callable[..., str]] = {
     "isfinite": lambda x, a: _against_infinity(x, "olt", a),
 }
 _BY_KIND = {"b": _BOOLEAN, "i": _INTEGER, "u": _INTEGER, "f": _FLOAT}
+# Rounding flags a signalling NaN.
+_FLAGGING = ("add", "subtract", "multiply", "divide", "square", "reciprocal", "sqrt")
+_FLAGGING += ("floor", "ceil", "trunc", "rint")  # type: ignore[assignment]
 _DIVISIONS = {"floor_divide": "div", "remainder": "rem"}
 
 
@@ -419,3 +422,15 @@ def emit_op(
 
 def has_vector_code(op: str, dtypes: Sequence[DType], result_dtype: DType) -> bool:
     return emit_op(FunctionText(), op, dtypes, result_dtype, ["%x"] * len(dtypes), 2) is not None
+
+
+def may_flag(op: str, dtypes: Sequence[DType], result_dtype: DType) -> bool:
+    """Whether the vector code of `op` can set a float flag. It sets at least those NumPy does."""
+    if op == "cast":
+        return dtypes[0].kind in "fc" and dtypes[0] != result_dtype
+    return op in _FLAGGING and result_dtype.kind in "fc"
+
+
+def vector_cost(op: str, dtypes: Sequence[DType]) -> float:
+    """Rough nanoseconds for one vector."""
+    return 5.0 if op in ("divide", "reciprocal", "sqrt") else 0.25
