@@ -7,12 +7,19 @@ import importlib
 import itertools
 import os
 import re
+import sys
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
+import numpy as np
+
+from . import disk_cache
+
+_PASSES_VERSION = 1  # raise it when the same text should compile to other code
 
 
 class FunctionText:
@@ -62,12 +69,19 @@ def pointer_to(address: int) -> str:
     return f"@address.{address}" if address else "null"
 
 
-@dataclass(frozen=True, eq=False)
 class Module:
     """Loaded machine code, which is unloaded with this object."""
 
-    addresses: dict[str, int]
-    _library: object
+    def __init__(
+        self, library: Any, names: Sequence[str], text: str, optimize: bool, cached: bool
+    ) -> None:
+        self.addresses: dict[str, int] = {name: library[name] for name in names}
+        self.cached = cached  # whether it came from the disk cache
+        self._library, self._text, self._optimize = library, text, optimize
+
+    def assembly(self) -> str:
+        with _lock:
+            return _compiler().assembly(self._text, self._optimize)
 
 
 @functools.cache
@@ -80,6 +94,11 @@ def converts_halves() -> bool:
     return bool(_host_features().get("f16c"))
 
 
+def has_fma() -> bool:
+    """Whether the processor has a fused multiply-add. Only x86 lists it, as only x86 may not."""
+    return bool(_host_features().get("fma", True))
+
+
 def vector_bits() -> int:
     """The width of the host's widest vectors."""
     features = _host_features()
@@ -90,17 +109,22 @@ class _Compiler:
     def __init__(self) -> None:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        self._machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-            cpu=llvm.get_host_cpu_name(),
-            features=_host_features().flatten(),
-            opt=2,
-            reloc="pic",
-            codemodel="small",
-        )
+        triple = llvm.get_process_triple()
+        target = {
+            "cpu": llvm.get_host_cpu_name(),
+            "features": _host_features().flatten(),
+            "opt": 2,
+            "reloc": "pic",
+            "codemodel": "small",
+        }
+        self._machine = llvm.Target.from_triple(triple).create_target_machine(**target)
         self._jit = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
         self._library_numbers = itertools.count()
+        versions = llvmlite.__version__, llvm.llvm_version_info, np.__version__, sys.hexversion
+        self.identity = _PASSES_VERSION, triple, target, versions
 
-    def emit(self, text: str, optimize: bool) -> bytes:
+    @contextmanager
+    def _parsed(self, text: str, optimize: bool) -> Iterator[Any]:
         # A context of its own, because a context never frees its types and constants.
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
             module.triple = self._machine.triple
@@ -108,7 +132,15 @@ class _Compiler:
             module.verify()  # LLVM aborts the process on invalid IR
             if optimize:
                 self._simplify(module)
+            yield module
+
+    def emit(self, text: str, optimize: bool) -> bytes:
+        with self._parsed(text, optimize) as module:
             return bytes(self._machine.emit_object(module))
+
+    def assembly(self, text: str, optimize: bool) -> str:
+        with self._parsed(text, optimize) as module:
+            return str(self._machine.emit_assembly(module))
 
     def _simplify(self, module: Any) -> None:
         # llvmlite offers loop-invariant code motion only inside LLVM's stock pipelines. This is
@@ -123,14 +155,13 @@ class _Compiler:
                 ):
                     passes.run(function, builder)
 
-    def load(self, code: bytes, imports: Mapping[str, int], names: Sequence[str]) -> Module:
+    def load(self, code: bytes, imports: Mapping[str, int], names: Sequence[str]) -> Any:
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name, address in imports.items():
             builder.import_symbol(name, address)
         for name in names:
             builder.export_symbol(name)
-        library = builder.link(self._jit, f"sot{next(self._library_numbers)}")
-        return Module({name: library[name] for name in names}, library)
+        return builder.link(self._jit, f"sot{next(self._library_numbers)}")
 
 
 _compiler = functools.cache(_Compiler)
@@ -168,4 +199,10 @@ def compile_module(text: str, names: Sequence[str], *, optimize: bool) -> Module
     imports |= _runtime_symbols(text)
     with _lock:
         compiler = _compiler()
-        return compiler.load(compiler.emit(text, optimize), imports, names)
+        entry = disk_cache.entry_name(compiler.identity, optimize, text)
+        stored = disk_cache.load(entry)
+        code = stored or compiler.emit(text, optimize)
+        library = compiler.load(code, imports, names)
+    if not stored:
+        disk_cache.store(entry, code)
+    return Module(library, names, text, optimize, cached=bool(stored))
