@@ -10,7 +10,7 @@ import numpy as np
 from sot_infermeta import DataLayout
 
 from ..core import numbers
-from ..core.registry import FUNCTIONS, translates
+from ..core.registry import translates
 from ..core.tracer import Tracer
 from ..core.values import (
     FALSE,
@@ -25,6 +25,7 @@ from ..core.values import (
 from . import elementwise, indexing, reducing
 from .error_state import may_report_underflow
 from .formulas import converted, formula, function_and_method, needed, ufunc, where
+from .products import product
 from .reducing import Over, in_memory_order
 from .reductions import reduce, require_all
 
@@ -156,7 +157,7 @@ def _length(t: Tracer, array: Traced, over: Over) -> Value | None:
     if over.keepdims or array.type.layout is not DataLayout.C:
         return None
     flat = needed(reducing.flattened(t, _as_floats(t, array)))
-    square = FUNCTIONS[id(np.dot)](t, [flat, flat], {})
+    square = product(t, flat, flat)
     return ufunc(t, np.sqrt, square) if isinstance(square, Traced) else None
 
 
