@@ -8,6 +8,7 @@ import numpy as np
 
 from sot_runtime._lower.kernels import find_loop
 from sot_runtime._lower.kernels.nest import is_array, type_of
+from sot_runtime._lower.llvm import pointer_to
 from sot_sir import ApiStatement
 
 from .function import ArrayValue, HostFunction, lowers
@@ -47,7 +48,7 @@ def _accumulate(h: HostFunction, stmt: ApiStatement) -> None:
         "sot_accumulate",
         f"i64 {dtype.num}",
         f"i64 {_SCANS.get(name, 0) if dtype.kind in 'iuf' else 0}",
-        *(f"ptr inttoptr (i64 {number} to ptr)" for number in loop),
+        *(f"ptr {pointer_to(number)}" for number in loop),
         _split(h, array, stmt.attr("axis")),
         f"ptr {array.data}",
         f"ptr {h.arrays[result].data}",
