@@ -11,17 +11,6 @@
 #include "tiles.h"
 
 namespace nb = nanobind;
-using namespace nb::literals;
-
-namespace {
-
-void set_threads(nb::int_ count) {
-  if (count < nb::int_(1))
-    throw nb::value_error("the number of threads must be at least 1");
-  set_thread_count(count > nb::int_(kMaxThreads) ? kMaxThreads : nb::cast<int>(count));
-}
-
-} // namespace
 
 NB_MODULE(_machine, m) {
   if (PyArray_ImportNumPyAPI() < 0 || PyUFunc_ImportUFuncAPI() < 0)
@@ -47,8 +36,6 @@ NB_MODULE(_machine, m) {
   for (const Export *each = Export::first; each; each = each->next)
     each->bind(m);
 
-  m.def("set_threads", set_threads, "count"_a);
-  m.def("get_threads", thread_count);
   m.def("pooled_bytes", pooled_bytes);
   m.attr("POOL_LIMIT") = kPoolLimit;
 }

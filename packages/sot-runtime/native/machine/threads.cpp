@@ -11,7 +11,12 @@
 #include <mutex>
 #include <thread>
 
+#include "blas_threads.h"
+#include "exports.h"
 #include "float_flags.h"
+#include "processors.h"
+
+namespace nb = nanobind;
 
 struct Job {
   struct alignas(64) Queue {
@@ -34,7 +39,7 @@ constexpr double kLeastShareNs = 5'000; // handing work to a spinning thread cos
 constexpr double kChunkNs = 10'000;
 constexpr double kMostChunksPerThread = 32;
 constexpr double kLongJobNs = 100'000;
-constexpr auto kSpinTime = std::chrono::microseconds(200);
+constexpr auto kSpinTime = std::chrono::milliseconds(1);
 
 // Waits a moment, and now and then gives way to a thread that needs this processor.
 void relax(unsigned turn) {
@@ -43,6 +48,18 @@ void relax(unsigned turn) {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #endif
+}
+
+// Runs a job's body as one participant, on a thread that may not be ours.
+void take_part(void *shared, int participant) {
+  Job *job = static_cast<Job *>(shared);
+  const FloatMode own = float_mode();
+  if (participant != 0)
+    set_float_mode(job->mode);
+  Share share(job, participant);
+  job->body(job->closure, share);
+  if (participant != 0)
+    set_float_mode(own);
 }
 
 class alignas(64) Worker {
@@ -109,9 +126,7 @@ private:
   void serve() {
     for (;;) {
       while (spin_for_job()) {
-        set_float_mode(job_->mode);
-        Share share(job_, participant_);
-        job_->body(job_->closure, share);
+        take_part(job_, participant_);
         state_.store(kIdle, std::memory_order_release);
       }
       sleep();
@@ -134,41 +149,42 @@ struct Pool {
   Clock::time_point last_job_end;
 } pool;
 
-void forget_workers_after_fork() {
+// 0 until it is set or first needed, so that a process may narrow its affinity after the import.
+std::atomic<int> chosen_count{0}, default_count{0};
+
+void start_afresh_after_fork() {
   pool.size = 1;
   pool.busy = false;
+  default_count = 0;
 }
 
 int grow_pool(int wanted) {
-  static const int registration = pthread_atfork(nullptr, nullptr, forget_workers_after_fork);
-  while (registration == 0 && pool.size < wanted &&
-         (pool.workers[pool.size] = Worker::start(pool.size)))
+  while (pool.size < wanted && (pool.workers[pool.size] = Worker::start(pool.size)))
     ++pool.size;
   return std::min(pool.size, wanted);
 }
 
-int usable_processors() {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-    return CPU_COUNT(&allowed);
-#endif
-  return static_cast<int>(std::thread::hardware_concurrency());
+void set_threads(nb::int_ count) {
+  if (count < nb::int_(1))
+    throw nb::value_error("the number of threads must be at least 1");
+  chosen_count = count > nb::int_(kMaxThreads) ? kMaxThreads : nb::cast<int>(count);
 }
-
-int thread_limit = std::clamp(usable_processors(), 1, kMaxThreads);
 
 } // namespace
 
-int thread_count() { return thread_limit; }
-void set_thread_count(int count) { thread_limit = count; }
+int thread_count() {
+  if (!chosen_count && !default_count)
+    default_count = std::min(usable_processors(), kMaxThreads);
+  return chosen_count ? chosen_count : default_count;
+}
 
 Division::Division(double nanoseconds) : is_long(nanoseconds >= kLongJobNs) {
-  if (nanoseconds < 2 * kLeastShareNs || thread_limit == 1)
+  if (nanoseconds < 2 * kLeastShareNs || thread_count() == 1)
     return;
-  participants = static_cast<int>(std::min<double>(thread_limit, nanoseconds / kLeastShareNs));
+  participants = static_cast<int>(std::min<double>(thread_count(), nanoseconds / kLeastShareNs));
   const double each = std::clamp(nanoseconds / participants / kChunkNs, 1.0, kMostChunksPerThread);
   chunks = participants * static_cast<int64_t>(each);
+  borrowed = borrowable_threads();
 }
 
 bool Share::claim(int64_t &chunk) {
@@ -187,7 +203,9 @@ void run_job(const Division &division, void (*body)(void *, Share &), void *clos
   Job job;
   job.body = body;
   job.closure = closure;
-  job.participants = has_pool ? grow_pool(division.participants) : 1;
+  const int borrowed = has_pool ? std::min(division.borrowed, division.participants - 1) : 0;
+  const int wanted = has_pool ? division.participants : 1;
+  job.participants = wanted > borrowed + 1 ? std::max(grow_pool(wanted), borrowed + 1) : wanted;
   job.mode = float_mode();
   for (int i = 0; i < job.participants; ++i) {
     job.queues[i].next.store(part_start(division.chunks, job.participants, i),
@@ -196,14 +214,20 @@ void run_job(const Division &division, void (*body)(void *, Share &), void *clos
   }
   // Waking a thread costs more than a short job gains, unless more jobs are likely to follow.
   const bool wake = has_pool && (division.is_long || Clock::now() - pool.last_job_end < kSpinTime);
-  for (int i = 1; i < job.participants; ++i)
+  for (int i = borrowed + 1; i < job.participants; ++i)
     pool.workers[i]->offer(&job, wake);
-  Share share(&job, 0);
-  body(closure, share);
-  for (int i = 1; i < job.participants; ++i)
+  borrowed ? with_borrowed_threads(borrowed, take_part, &job) : take_part(&job, 0);
+  for (int i = borrowed + 1; i < job.participants; ++i)
     pool.workers[i]->finish();
   if (has_pool) {
     pool.last_job_end = Clock::now();
     pool.busy.store(false, std::memory_order_release);
   }
+}
+
+SOT_BIND(m) {
+  if (pthread_atfork(nullptr, nullptr, start_afresh_after_fork) != 0)
+    throw std::bad_alloc();
+  m.def("set_threads", set_threads, nb::arg("count"));
+  m.def("get_threads", thread_count);
 }

@@ -6,15 +6,16 @@
 constexpr int kMaxThreads = 256;
 
 int thread_count();
-void set_thread_count(int count);
 
-// How to divide work that would take one thread about `nanoseconds`.
+// How to divide work that would take one thread about `nanoseconds`. Best made with the GIL.
 struct Division {
   explicit Division(double nanoseconds);
 
   int participants = 1;
   int64_t chunks = 1;
   bool is_long = false; // long enough to release the GIL and to wait for sleeping threads
+  int borrowed =
+      0; // the most participants that are BLAS's threads: set to 0 if the work calls BLAS
 };
 
 struct Job;
@@ -54,4 +55,15 @@ inline int64_t part_start(int64_t count, int64_t parts, int64_t part) {
   if (part == 0 || part == parts)
     return part == 0 ? 0 : count;
   return count / parts * part + count % parts * part / parts;
+}
+
+// Calls `body(first, end)` on ranges that together cover `count` things.
+template <class Body> void in_ranges(const Division &division, int64_t count, Body body) {
+  in_parallel(division, [&](Share &share) {
+    for (int64_t chunk; share.next(chunk);) {
+      const int64_t first = part_start(count, division.chunks, chunk);
+      if (const int64_t end = part_start(count, division.chunks, chunk + 1); first < end)
+        body(first, end);
+    }
+  });
 }
