@@ -11,7 +11,7 @@ from sot_infermeta import DataLayout, MetaTensor, ValueKind
 from sot_runtime._lower.kernels import FloatPolicy, Kernel, KernelSet, llvm_type
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.kernels.ops import DType
-from sot_runtime._lower.llvm import FunctionText
+from sot_runtime._lower.llvm import FunctionText, pointer_to
 from sot_sir import ApiStatement, Snapshot, StatementIRFactory, Symbol
 
 from .float_errors import FloatWatch
@@ -173,12 +173,12 @@ class HostFunction:
         """The address is filled in by `finish_kernels`, since all kernels compile together."""
         self.launched.append(kernel)
         self._plan_lines.append(len(self.out.lines))
-        return self.out.value("inttoptr i64")
+        return self.out.value("bitcast ptr")
 
     def finish_kernels(self) -> None:
         self.kernels.finish()
         for kernel, line in zip(self.launched, self._plan_lines, strict=True):
-            self.out.lines[line] += f" {kernel.plan_address} to ptr"
+            self.out.lines[line] += f" {pointer_to(kernel.plan_address)} to ptr"
 
     # Exits
 
