@@ -44,5 +44,5 @@ def install(translation: Translation, cache: _frames.Cache, options: Options) ->
     ir = _without_unused_inputs(ir, translation.held)
     if strict:
         check(ir, factory)
-    cache.add(compile_program(ir, factory, policy), len(ir.inputs))
+    cache.add(compile_program(ir, factory, policy, options), len(ir.inputs))
     cache.tree.add_guard_chain(translation.chain, [translation.sources[s] for s in ir.inputs])

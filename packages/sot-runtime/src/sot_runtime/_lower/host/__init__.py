@@ -13,6 +13,7 @@ from sot_runtime._lower.kernels import FloatPolicy
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.llvm import compile_module, vector_bits
 from sot_runtime._native import _machine
+from sot_runtime._options import Options
 from sot_sir import (
     ApiStatement,
     Block,
@@ -27,13 +28,14 @@ from sot_sir import (
     StatementIR,
     StatementIRFactory,
     Symbol,
+    loop_tree,
 )
 
 from . import arrays, error_state, scalars, scans  # noqa: F401  (they fill LOWERINGS)
 from .function import LOWERINGS, METADATA, PYTHON_KINDS, RAISE, HostFunction, Leaf, value_type
 from .groups import lower_group
 from .objects import lower_method_call, unbox_scalar
-from .ownership import Ownership, is_object
+from .ownership import is_object
 
 _VISIBLE = Effect.WRITES | Effect.OPAQUE
 
@@ -47,9 +49,12 @@ class Attachment:
 
 
 class _Writer:
-    def __init__(self, ir: StatementIR, factory: StatementIRFactory, policy: FloatPolicy) -> None:
-        self.ir, self.ownership = ir, Ownership(ir)
-        self.h = HostFunction(self.ownership, factory, policy)
+    def __init__(
+        self, ir: StatementIR, factory: StatementIRFactory, policy: FloatPolicy, options: Options
+    ) -> None:
+        self.h = HostFunction(ir, factory, policy, options)
+        self.ir, self.ownership = ir, self.h.ownership
+        self._looping = {label for loop in loop_tree(ir).values() for label in loop.blocks}
         self._incoming: dict[Symbol, list[str]] = {}
         self._phis: dict[Symbol, int] = {}  # the line of each, to be finished at the end
         self._policies = {ir.blocks[0].label: self.h.policies}  # on entering each block
@@ -97,6 +102,7 @@ class _Writer:
         h, out = self.h, self.h.out
         out.start_block(f"B{block.label}")
         h.use_policies(self._policies[block.label])
+        h.in_loop = block.label in self._looping
         for symbol in block.params:
             h.values[symbol] = out.value(f"phi {value_type(type_of(symbol))} ")
             self._phis[symbol] = len(out.lines) - 1
@@ -192,10 +198,10 @@ class _Writer:
 
 
 def compile_program(
-    ir: StatementIR, factory: StatementIRFactory, policy: FloatPolicy
+    ir: StatementIR, factory: StatementIRFactory, policy: FloatPolicy, options: Options
 ) -> _machine.Program:
     """Machine code for an optimised IR that returns one object. It takes `ir.inputs` as objects."""
-    writer = _Writer(ir, factory, policy)
+    writer = _Writer(ir, factory, policy, options)
     text, h, ownership = writer.write(), writer.h, writer.ownership
     module = compile_module(text, ["host"], optimize=True)
     attachment = Attachment(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias, TypeVar
 
 from sot_infermeta import DataLayout, MetaTensor, ValueKind
@@ -12,7 +13,8 @@ from sot_runtime._lower.kernels import FloatPolicy, Kernel, KernelSet, llvm_type
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.kernels.ops import DType
 from sot_runtime._lower.llvm import FunctionText, pointer_to
-from sot_sir import ApiStatement, Snapshot, StatementIRFactory, Symbol
+from sot_runtime._options import Options
+from sot_sir import AliasAnalysis, ApiStatement, Snapshot, StatementIR, StatementIRFactory, Symbol
 
 from .float_errors import FloatWatch
 from .ownership import Ownership, is_object
@@ -75,10 +77,12 @@ def known_strides(type_: MetaTensor) -> list[str | None]:
 
 class HostFunction:
     def __init__(
-        self, ownership: Ownership, factory: StatementIRFactory, policy: FloatPolicy
+        self, ir: StatementIR, factory: StatementIRFactory, policy: FloatPolicy, options: Options
     ) -> None:
         self.out = FunctionText()
-        self.ownership, self.factory = ownership, factory
+        self.ir, self.factory, self.options = ir, factory, options
+        self.ownership = Ownership(ir)
+        self.in_loop = False  # whether the block being written is inside a loop
         self.policies: tuple[FloatPolicy, ...] = (policy,)  # and one per open `errstate` block
         self.kernels = KernelSet(policy)
         self.launched: list[Kernel] = []
@@ -93,6 +97,10 @@ class HostFunction:
         self.watch = FloatWatch(self.out, policy.watched)
         self.watch_snapshot: Snapshot | None = None
         self._constant_indices: dict[int, int] = {}
+
+    @cached_property
+    def aliases(self) -> AliasAnalysis:
+        return AliasAnalysis(self.ir)
 
     @property
     def policy(self) -> FloatPolicy:
