@@ -34,7 +34,7 @@ _PARAMETERS = {
     "uniform": 2,
     "integers": 2,
 }
-_OPERAND_COUNTS = {"inv": 1, "det": 1, "solve": 2}
+_OPERAND_COUNTS = {"cholesky": 1, "inv": 1, "det": 1, "solve": 2}
 
 
 @declare("progression", OTHER, Effect.ALLOCATES)

@@ -131,9 +131,14 @@ def _accumulate(x: Array, ufunc: str, axis: int, out: Out[Any]) -> None:
 
 
 @declare("matmul", OpCategory.OTHER, COMPUTES, ufunc=np.matmul)
-def matmul(a: MetaTensor, b: MetaTensor, config: MetaConfig, out: Out[MetaTensor]) -> None:
+def matmul(
+    a: MetaTensor, b: MetaTensor, as_dot: bool = False, *, config: MetaConfig, out: Out[MetaTensor]
+) -> None:
+    """With `as_dot` it rounds as `np.dot` does, which copies some operands before it calls BLAS."""
     if not a.ndim or not b.ndim:
         raise ValueError("matmul: an operand does not have enough dimensions")
+    if as_dot and max(a.ndim, b.ndim) > 2:
+        raise ValueError("matmul: as_dot is for vectors and matrices")
     require_array(a, "a")
     require_array(b, "b")
     require_same_dtype(a, b)
@@ -150,5 +155,5 @@ def matmul(a: MetaTensor, b: MetaTensor, config: MetaConfig, out: Out[MetaTensor
 
 
 @matmul.kernel()
-def _matmul(a: Array, b: Array, out: Out[Any]) -> None:
-    out.set(_in_c_order_if_empty(np.matmul(a, b), a, b))
+def _matmul(a: Array, b: Array, as_dot: bool, out: Out[Any]) -> None:
+    out.set(_in_c_order_if_empty(np.dot(a, b) if as_dot else np.matmul(a, b), a, b))
