@@ -3,80 +3,90 @@
 from __future__ import annotations
 
 import os
+import platform
 import shutil
 import sys
+import tempfile
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import nox
 
-nox.needs_version = ">=2024.3.2"
-nox.options.default_venv_backend = "venv"
+sys.path.insert(0, str(Path(__file__).resolve().parent / "ci"))
 
-ROOT = Path(__file__).resolve().parent
-PACKAGES = ("sot-symbolic", "sot-guards", "sot-infermeta", "sot-sir", "sot-runtime")
-SOURCES = [str(ROOT / "packages" / package / "src") for package in PACKAGES]
+from builds import PACKAGES, ROOT, build, directory, is_native, settings
+
+nox.needs_version = ">=2026.10.20"
+nox.options.default_venv_backend = "virtualenv"
+nox.options.allow_parallel = True
+nox.options.parallel = 2  # while one session builds or installs, another can test
+
+SOURCES = [str(directory(package) / "src") for package in PACKAGES]
+MATRIX = tomllib.loads((ROOT / "ci/wheel_matrix.toml").read_text())
 
 # Held to one series each, so that a new release of a tool cannot fail code that has not changed.
 LINTERS = ("ruff~=0.17.8", "clang-format~=23.1.5", "import-linter~=2.18.0")
 MYPY = "mypy~=2.5.0"
 
-VERSIONS = ("3.11", "3.12", "3.13", "3.14", "3.15")
-OLDEST_NUMPY = "numpy==2.0.*"
-
-_wheels: dict[tuple[str, str], Path] = {}  # by package and interpreter, in this run of nox
-
-
-def directory(package: str) -> Path:
-    return ROOT / "packages" / package
+OLDEST = ("numpy==2.0.*", "llvmlite==0.45.*")
+PEERS = ("numba", "torch==2.13.0")
+ON_ALL_CORES = ("--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal")
 
 
-def project(package: str) -> dict[str, Any]:
-    return dict(tomllib.loads((directory(package) / "pyproject.toml").read_text())["project"])
+def requirements(package: str, extra: str | None = None) -> list[str]:
+    project = settings(package)["project"]
+    if extra is None:
+        return list(project.get("dependencies", ()))
+    return list(project.get("optional-dependencies", {}).get(extra, ()))
 
 
 def with_lower_layers(package: str) -> list[str]:
     """The package and those of ours that it depends on, lowest first."""
     needed = {package}
-    for requirement in project(package).get("dependencies", ()):
+    for requirement in requirements(package):
         for lower in filter(requirement.startswith, PACKAGES):
             needed.update(with_lower_layers(lower))
     return sorted(needed, key=PACKAGES.index)
 
 
-def empty_directory(session: nox.Session, name: str) -> Path:
-    path = session.cache_dir.resolve() / name
-    shutil.rmtree(path, ignore_errors=True)
-    path.mkdir(parents=True)
-    return path
-
-
-def wheel(session: nox.Session, package: str) -> Path:
-    """A package's wheel, built from its sdist, once a run for each interpreter."""
-    script = "import sysconfig; print(sysconfig.get_config_var('SOABI'))"
-    interpreter = str(session.run("python", "-c", script, silent=True, log=False)).strip()
-    if (package, interpreter) not in _wheels:
-        output = empty_directory(session, f"{package}-{interpreter}")
-        session.install("build")
-        session.run("python", "-m", "build", "-o", output, directory(package), silent=True)
-        (_wheels[package, interpreter],) = output.glob("*.whl")
-    return _wheels[package, interpreter]
-
-
-def install(session: nox.Session, packages: Iterable[str], *requirements: str) -> None:
+def install(session: nox.Session, packages: Iterable[str], *others: str) -> None:
     """Install our packages by path: on an index, these names may be someone else's."""
-    wheels = [str(wheel(session, package)) for package in packages]
+    wheels = [str(build(session, package)[1]) for package in packages]
     # A reused environment holds older code under the same version numbers.
     session.run("python", "-m", "pip", "uninstall", "--yes", *PACKAGES, silent=True)
-    session.install(*wheels, *requirements)
+    session.install("--no-compile", *wheels, *others)
+
+
+def test_requirements(*packages: str) -> list[str]:
+    extras = (requirement for name in packages for requirement in requirements(name, "test"))
+    return ["pytest", "pytest-xdist", "hypothesis", *extras]
+
+
+def run_tests(session: nox.Session, package: str, *arguments: str) -> None:
+    session.chdir(directory(package))
+    # The libraries' tests are over before more workers would have started.
+    workers = ON_ALL_CORES if package == "sot-runtime" else ()
+    session.run("pytest", *workers, *arguments, *session.posargs)
+
+
+def add_test_session(package: str) -> None:
+    def test(session: nox.Session) -> None:
+        install(session, with_lower_layers(package), *test_requirements(package))
+        session.run("python", "-I", "ci/check_installed.py", package.replace("-", "_"))
+        run_tests(session, package, "-m", "not slow")
+
+    test.__doc__ = f"Test {package}, installed with only its lower layers."
+    nox.session(name=package.removeprefix("sot-"))(test)
+
+
+add_test_session("sot-runtime")  # first, since it takes longest
 
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Check style, formatting and the direction of imports."""
-    session.install(*LINTERS)
+    """Check style, formatting, the direction of imports and the ranges between layers."""
+    session.install("--no-compile", *LINTERS, "packaging")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     native = [
@@ -87,58 +97,45 @@ def lint(session: nox.Session) -> None:
     ]
     session.run("clang-format", "--dry-run", "--Werror", *native)
     session.run("lint-imports", env={"PYTHONPATH": os.pathsep.join(SOURCES)})
+    session.run("python", "ci/check_layers.py", "packages")
 
 
 @nox.session
 def types(session: nox.Session) -> None:
     """Check the sources with mypy, strictly. Stubs stand in for the native modules."""
-    third_party = {
-        requirement
-        for package in PACKAGES
-        for requirement in project(package).get("dependencies", ())
-        if not requirement.startswith(PACKAGES)
-    }
-    session.install(MYPY, "nox", *sorted(third_party))
+    needed = {each for package in PACKAGES for each in requirements(package)}
+    third_party = sorted(each for each in needed if not each.startswith(PACKAGES))
+    session.install("--no-compile", MYPY, "nox", *third_party)
     session.run("mypy", "--strict", *SOURCES, "noxfile.py", "ci")
 
 
-def test_requirements(*packages: str) -> list[str]:
-    extras = (project(name).get("optional-dependencies", {}).get("test", ()) for name in packages)
-    return ["pytest", "hypothesis", *(requirement for extra in extras for requirement in extra)]
-
-
-def add_test_session(package: str) -> None:
-    def test(session: nox.Session) -> None:
-        install(session, with_lower_layers(package), *test_requirements(package))
-        session.chdir(directory(package))
-        session.run("pytest", *session.posargs)
-
-    test.__doc__ = f"Test {package}, installed with only its lower layers."
-    nox.session(name=package.removeprefix("sot-"))(test)
-
-
-for _package in PACKAGES:
+for _package in PACKAGES[:-1]:
     add_test_session(_package)
 
 
-@nox.session(default=False, python=VERSIONS)
+@nox.session(default=False)
+def slow(session: nox.Session) -> None:
+    """Run the runtime's slow tests, and those that need Chromium on PATH, Numba or PyTorch."""
+    install(session, PACKAGES, *test_requirements("sot-runtime"), *PEERS, "ipython", MYPY)
+    run_tests(session, "sot-runtime", "-m", "slow")
+
+
+@nox.session(default=False, python=MATRIX["cpython"])
 def cpython(session: nox.Session) -> None:
     """Test every package on one CPython, which is looked for on PATH as python3.N."""
     install(session, PACKAGES, *test_requirements(*PACKAGES))
     for package in PACKAGES:
-        session.chdir(directory(package))
-        session.run("pytest", *session.posargs)
+        run_tests(session, package, "-m", "not slow")
 
 
 @nox.session(default=False, name="oldest-numpy")
 def oldest_numpy(session: nox.Session) -> None:
-    """Test the rules and the array functions against the oldest NumPy that we accept."""
+    """Test the rules and the array functions with the oldest NumPy and llvmlite that we accept."""
     if sys.version_info >= (3, 13):
-        session.skip(f"{OLDEST_NUMPY} has no wheels past Python 3.12")
-    install(session, PACKAGES, OLDEST_NUMPY, *test_requirements(*PACKAGES))
-    for package, tests in (("sot-infermeta", "tests"), ("sot-runtime", "tests/arrays")):
-        session.chdir(directory(package))
-        session.run("pytest", tests, *session.posargs)
+        session.skip(f"{OLDEST[0]} has no wheels past Python 3.12")
+    install(session, PACKAGES, *OLDEST, *test_requirements(*PACKAGES))
+    run_tests(session, "sot-infermeta")
+    run_tests(session, "sot-runtime", "-m", "not slow", "tests/arrays")
 
 
 @nox.session(default=False, reuse_venv=False)
@@ -149,7 +146,64 @@ def sdist(session: nox.Session, package: str) -> None:
     session.run("python", "-I", "ci/check_installed.py", package.replace("-", "_"))
 
 
+def distribute(session: nox.Session) -> list[str]:
+    """Put each package's sdist and repaired wheel in dist/, and give the wheels."""
+    if platform.machine() != MATRIX["machine"]:
+        session.error(f"ci/wheel_matrix.toml has no wheels for {platform.machine()}")
+    session.install("--no-compile", "auditwheel", "patchelf")
+    output = ROOT / "dist"
+    output.mkdir(exist_ok=True)
+    wheels = []
+    for package in PACKAGES:
+        source, wheel = build(session, package)
+        shutil.copy(source, output)
+        with tempfile.TemporaryDirectory() as repaired:
+            if is_native(package):
+                session.run("auditwheel", "repair", "--wheel-dir", repaired, wheel, silent=True)
+                (wheel,) = Path(repaired).iterdir()
+            wheels.append(str(shutil.copy(wheel, output)))
+    return wheels
+
+
+def try_quickstart(session: nox.Session, sources: list[str], *, has_compiler: bool) -> None:
+    """Install with pip and with uv, each in an empty environment outside the checkout."""
+    session.install("uv")
+    python, uv = Path(session.bin, "python"), Path(session.bin, "uv")
+    installers: list[list[str | Path]] = [[python, "-m", "pip"], [uv, "--no-config", "pip"]]
+    for installer in installers:
+        with tempfile.TemporaryDirectory() as home, session.chdir(home):
+            session.run(python, "-m", "venv", "--without-pip", "env")
+            shutil.copy(ROOT / "examples/quickstart.py", home)
+            tools = Path(home, "env/bin")
+            environment = {"SOT_CACHE_DIR": f"{home}/cache"}
+            environment |= {} if has_compiler else {"PATH": str(tools)}
+            where = "--python", str(tools / "python")
+            verb = ["install", *where] if installer[0] == uv else [*where, "install"]
+            session.run(*installer, *verb, *sources, env=environment, silent=True)
+            session.run(tools / "python", "quickstart.py", env=environment, external=True)
+            session.run(tools / "sot", "info", env=environment, external=True)
+
+
 @nox.session(default=False)
+def dist(session: nox.Session) -> None:
+    """Build an sdist and a repaired wheel of each package in dist/, and try the wheels."""
+    try_quickstart(session, distribute(session), has_compiler=False)
+
+
+@nox.session(default=False, python=MATRIX["cpython"])
+def wheels(session: nox.Session) -> None:
+    """Do what `dist` does, for each CPython of ci/wheel_matrix.toml."""
+    try_quickstart(session, distribute(session), has_compiler=False)
+
+
+@nox.session(default=False, name="from-git")
+def from_git(session: nox.Session) -> None:
+    """Install the last commit from a git URL, and run the quickstart."""
+    urls = [f"git+{ROOT.as_uri()}#subdirectory=packages/{package}" for package in PACKAGES]
+    try_quickstart(session, urls, has_compiler=True)
+
+
+@nox.session(default=False, allow_parallel=False)
 def bench(session: nox.Session) -> None:
     """Run each script directly under benchmarks/, or those named after `--`."""
     scripts = {path.stem: path for path in sorted(ROOT.glob("benchmarks/[!_]*.py"))}
@@ -157,6 +211,7 @@ def bench(session: nox.Session) -> None:
         session.error("there is no script under benchmarks/")
     if unknown := [name for name in session.posargs if name not in scripts]:
         session.error(f"no benchmark is named {unknown[0]!r}; there are {', '.join(scripts)}")
-    install(session, PACKAGES, "scipy", "scikit-learn")
+    others = "jax", "matplotlib", "numexpr", "scikit-learn", "scipy"
+    install(session, PACKAGES, "--compile", *PEERS, *others)  # start-up is timed too
     for name in session.posargs or scripts:
         session.run("python", scripts[name])

@@ -3,6 +3,14 @@ import pytest
 from sot_runtime._execute import compiler
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_disk_cache(tmp_path_factory):
+    """The tests neither use nor fill the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SOT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def strict_compiler(monkeypatch):
     """A fault in the compiler fails the test, instead of falling back to the right answer."""
