@@ -9,8 +9,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import llvmlite
@@ -20,6 +19,8 @@ import numpy as np
 from . import disk_cache
 
 _PASSES_VERSION = 1  # raise it when the same text should compile to other code
+# Several of LLVM's optimisations take quadratic time. Longer text gets only the linear ones.
+MAX_OPTIMISED_LINES = 40_000
 
 
 class FunctionText:
@@ -81,7 +82,7 @@ class Module:
 
     def assembly(self) -> str:
         with _lock:
-            return _compiler().assembly(self._text, self._optimize)
+            return str(_compiler().emit(self._text, self._optimize, "assembly"))
 
 
 @functools.cache
@@ -105,6 +106,15 @@ def vector_bits() -> int:
     return 512 if features.get("avx512f") else 256 if features.get("avx") else 128
 
 
+def _linear_passes() -> Any:
+    passes = llvm.create_new_function_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_sccp_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_aggressive_dce_pass()
+    return passes
+
+
 class _Compiler:
     def __init__(self) -> None:
         llvm.initialize_native_target()
@@ -113,47 +123,40 @@ class _Compiler:
         target = {
             "cpu": llvm.get_host_cpu_name(),
             "features": _host_features().flatten(),
-            "opt": 2,
             "reloc": "pic",
             "codemodel": "small",
         }
-        self._machine = llvm.Target.from_triple(triple).create_target_machine(**target)
+        create_machine = llvm.Target.from_triple(triple).create_target_machine
+        self._machine, self._hasty_machine = (create_machine(**target, opt=n) for n in (2, 0))
         self._jit = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
         self._library_numbers = itertools.count()
         versions = llvmlite.__version__, llvm.llvm_version_info, np.__version__, sys.hexversion
         self.identity = _PASSES_VERSION, triple, target, versions
 
-    @contextmanager
-    def _parsed(self, text: str, optimize: bool) -> Iterator[Any]:
+    def emit(self, text: str, optimize: bool, output: str = "object") -> Any:
+        """The bytes of an `object` file, or the text of its `assembly`."""
+        hasty = text.count("\n") > MAX_OPTIMISED_LINES
+        machine = self._hasty_machine if hasty else self._machine
         # A context of its own, because a context never frees its types and constants.
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-            module.triple = self._machine.triple
-            module.data_layout = str(self._machine.target_data)
+            module.triple = machine.triple
+            module.data_layout = str(machine.target_data)
             module.verify()  # LLVM aborts the process on invalid IR
-            if optimize:
-                self._simplify(module)
-            yield module
+            for function in module.functions if optimize else ():
+                if not function.is_declaration:
+                    self._simplify(function, hasty)
+            return getattr(machine, f"emit_{output}")(module)
 
-    def emit(self, text: str, optimize: bool) -> bytes:
-        with self._parsed(text, optimize) as module:
-            return bytes(self._machine.emit_object(module))
-
-    def assembly(self, text: str, optimize: bool) -> str:
-        with self._parsed(text, optimize) as module:
-            return str(self._machine.emit_assembly(module))
-
-    def _simplify(self, module: Any) -> None:
+    def _simplify(self, function: Any, hasty: bool) -> None:
         # llvmlite offers loop-invariant code motion only inside LLVM's stock pipelines. This is
         # the shortest of them, and it has no vectoriser.
         options = llvm.create_pipeline_tuning_options(speed_level=1)
         options.loop_unrolling = False
-        for function in module.functions:
-            if not function.is_declaration:
-                with (
-                    llvm.create_pass_builder(self._machine, options) as builder,
-                    builder.getFunctionPassManager() as passes,
-                ):
-                    passes.run(function, builder)
+        with (
+            llvm.create_pass_builder(self._machine, options) as builder,
+            _linear_passes() if hasty else builder.getFunctionPassManager() as passes,
+        ):
+            passes.run(function, builder)
 
     def load(self, code: bytes, imports: Mapping[str, int], names: Sequence[str]) -> Any:
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
