@@ -9,6 +9,7 @@ import numpy as np
 from sot_runtime._lower.kernels import find_loop
 from sot_runtime._lower.kernels.library import SAMPLERS, find_linalg_loop, find_sampler
 from sot_runtime._lower.kernels.nest import is_array, type_of
+from sot_runtime._lower.llvm import pointer_to
 from sot_sir import ApiStatement, Symbol
 
 from .function import RAISE, HostFunction, lowers
@@ -18,7 +19,7 @@ _INVALID = 8  # the float flag by which NumPy's loops report a singular matrix
 
 
 def _address(number: int) -> str:
-    return f"ptr inttoptr (i64 {number} to ptr)"
+    return f"ptr {pointer_to(number)}"
 
 
 def _steps(h: HostFunction, symbol: Symbol) -> list[str]:
