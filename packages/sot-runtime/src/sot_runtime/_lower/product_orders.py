@@ -54,6 +54,16 @@ class Product:
         """Whether `b` is `a.T` if they begin at one address, which takes another BLAS routine."""
         return self.sizes[0] == self.sizes[2] > 1 and self.a_steps == self.b_steps[::-1]
 
+    @property
+    def differs_as_dot(self) -> bool:
+        """Whether `np.dot` would copy an operand or only scale it, as `np.matmul` does not."""
+        m, n, p = self.sizes
+
+        def is_taken(rows: int, columns: int, steps: tuple[int, int]) -> bool:
+            return max(steps) > 0 if 1 in (rows, columns) else steps in ((columns, 1), (1, rows))
+
+        return n == 1 or not (is_taken(m, n, self.a_steps) and is_taken(n, p, self.b_steps))
+
 
 class Zero(enum.Enum):
     """Where a zero enters a sum, which decides the sign of a result that is zero."""

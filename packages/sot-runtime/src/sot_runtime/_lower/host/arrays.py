@@ -8,15 +8,9 @@ from dataclasses import replace
 from sot_runtime._lower.kernels.nest import type_of
 from sot_sir import ApiStatement, Symbol
 
-from . import library_loops, routines  # noqa: F401  (they fill LOWERINGS)
-from .function import _WRITEABLE, ArrayValue, HostFunction, known_strides, lowers
-
-
-def address(h: HostFunction, array: ArrayValue, indices: Sequence[str]) -> str:
-    pointer = array.data
-    for index, stride in zip(indices, array.strides, strict=False):
-        pointer = h.offset(pointer, "0" if index == "0" else h.multiply(index, stride))
-    return pointer
+from . import library_loops, products, routines  # noqa: F401  (they fill LOWERINGS)
+from .function import _WRITEABLE, HostFunction, known_strides, lowers
+from .lanes import address
 
 
 def _numbers(h: HostFunction, symbols: Sequence[Symbol]) -> list[str]:

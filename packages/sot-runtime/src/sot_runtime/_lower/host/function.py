@@ -20,7 +20,7 @@ from .float_errors import FloatWatch
 from .ownership import Ownership, is_object
 
 Leaf: TypeAlias = tuple[str | int, ...]
-MAX_SMALL_ELEMENTS = 32
+MAX_SMALL_ELEMENTS = 64
 LIKELY = "!prof !0"
 METADATA = '!0 = !{!"branch_weights", i32 100000, i32 1}'
 RAISE = "raise"  # the label at which a pending exception leaves the function
@@ -287,15 +287,27 @@ class HostFunction:
         array = self.arrays[symbol]
         handle = self._new_array(symbol, array.shape, None, False)
         self._set_slot(symbol, handle)
-        ends = self.word(handle, _DATA, "ptr"), array.data
-        size = f"i64 {self.on_stack[symbol]}"
-        self.call("void", "llvm.memcpy.p0.p0.i64", *(f"ptr {end}" for end in ends), size, "i1 0")
-        return ends[0]
+        data = self.word(handle, _DATA, "ptr")
+        self.copy_bytes(data, array.data, self.on_stack[symbol])
+        return data
+
+    def copy_bytes(self, target: str, source: str, count: int) -> None:
+        ends = f"ptr {target}", f"ptr {source}"
+        self.call("void", "llvm.memcpy.p0.p0.i64", *ends, f"i64 {count}", "i1 0")
+
+    def table(self, integers: Sequence[str]) -> str:
+        """Like `words`, for a function that only reads them. Constants take no instructions."""
+        if not integers or any("%" in integer for integer in integers):
+            return self.words(integers)
+        name = "@table." + ".".join(integer.split()[1] for integer in integers)
+        items = f"[{len(integers)} x i64] [{', '.join(integers)}]"
+        self.out.declare(f"{name} = private unnamed_addr constant {items}")
+        return name
 
     def _new_array(
         self, symbol: Symbol, shape: Sequence[str], snapshot: Snapshot | None, zeroed: bool
     ) -> str:
-        sizes = self.words([f"i64 {size}" for size in shape])
+        sizes = self.table([f"i64 {size}" for size in shape])
         arguments = f"i64 {type_of(symbol).dtype.num}", f"i64 {len(shape)}", f"ptr {sizes}"
         return self.non_null(
             self.call("ptr", "sot_array_new", *arguments, f"i64 {int(zeroed)}"), snapshot

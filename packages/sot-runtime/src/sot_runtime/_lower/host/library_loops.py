@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from sot_runtime._lower.kernels import find_loop
 from sot_runtime._lower.kernels.library import SAMPLERS, find_linalg_loop, find_sampler
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.llvm import pointer_to
 from sot_sir import ApiStatement, Symbol
 
-from .function import RAISE, HostFunction, lowers
+from .function import RAISE, ArrayValue, HostFunction, lowers
 from .routines import count, integers, require_done, result_space, result_value
 
 _INVALID = 8  # the float flag by which NumPy's loops report a singular matrix
@@ -22,12 +19,10 @@ def _address(number: int) -> str:
     return f"ptr {pointer_to(number)}"
 
 
-def _steps(h: HostFunction, symbol: Symbol) -> list[str]:
+def loop_steps(h: HostFunction, array: ArrayValue) -> list[str]:
     """NumPy gives a loop the stride 0 for an axis of size 1, which decides its way through BLAS."""
-    if not is_array(symbol):
-        return []
     steps = []
-    for size, stride in zip(h.arrays[symbol].shape, h.arrays[symbol].strides, strict=True):
+    for size, stride in zip(array.shape, array.strides, strict=True):
         if size.startswith("%"):
             single = h.out.value(f"icmp eq i64 {size}, 1")
             stride = h.out.value(f"select i1 {single}, i64 0, i64 {stride}")
@@ -35,7 +30,7 @@ def _steps(h: HostFunction, symbol: Symbol) -> list[str]:
     return steps
 
 
-def _batch_shape(h: HostFunction, operands: Sequence[Symbol]) -> list[str]:
+def batch_shape(h: HostFunction, operands: Sequence[Symbol]) -> list[str]:
     shapes = [h.arrays[symbol].shape[:-2] for symbol in operands]
     return [
         next((s[-back] for s in shapes if len(s) >= back and s[-back] != "1"), "1")
@@ -43,25 +38,23 @@ def _batch_shape(h: HostFunction, operands: Sequence[Symbol]) -> list[str]:
     ]
 
 
-def _run_loop(
+def run_batched(
     h: HostFunction,
     stmt: ApiStatement,
-    loop: tuple[int, int] | None,
+    loop: tuple[int, int],
     sizes: Sequence[str],
     cores: Sequence[Sequence[bool]],
-    result_core: Sequence[str],
+    out: str,
     watched: int,
-) -> str | None:
+) -> None:
     """`cores` tells, for each operand and then the result, which of the loop's axes it has."""
-    assert loop is not None
-    batch = _batch_shape(h, stmt.inputs)
-    out = result_space(h, stmt, [*batch, *result_core])
+    batch = batch_shape(h, stmt.inputs)
     pointers = [*(h.arrays[symbol].data for symbol in stmt.inputs), out]
     # The loop itself runs along the last axis of the batch.
     *outer, run = batch or ["1"]
     rank, along, inner = len(outer), [], list[str]()
     for symbol, core in zip((*stmt.inputs, *stmt.outputs), cores, strict=True):
-        steps = _steps(h, symbol)
+        steps = loop_steps(h, h.arrays[symbol]) if is_array(symbol) else []
         inner += reversed([steps.pop() if present else "0" for present in reversed(core)])
         *strides, step = ["0"] * (rank + 1 - len(steps)) + steps
         outer += strides
@@ -80,18 +73,6 @@ def _run_loop(
         *integers(work, watched),
     )
     require_done(h, status, stmt)
-    return result_value(h, stmt, out)
-
-
-@lowers("matmul")
-def _matmul(h: HostFunction, stmt: ApiStatement) -> str | None:
-    """The loop is for `(m, n), (n, p) -> (m, p)`. A vector lacks m or p."""
-    a, b = (h.arrays[symbol].shape for symbol in stmt.inputs)
-    rows, columns = a[-2:-1], b[1:][-1:]
-    sizes = [*(rows or "1"), a[-1], *(columns or "1")]
-    cores = [(bool(rows), True), (True, bool(columns)), (bool(rows), bool(columns))]
-    loop = find_loop(np.matmul, [type_of(stmt.outputs[0]).dtype] * 3)
-    return _run_loop(h, stmt, loop, sizes, cores, [*rows, *columns], h.policy.watched)
 
 
 @lowers("linalg")
@@ -102,7 +83,11 @@ def _linalg(h: HostFunction, stmt: ApiStatement) -> str | None:
     cores = [[True] * min(rank, 2) for rank in (*ranks, len(result))]
     sizes = last if name == "solve" else last[:1]
     watched = h.policy.watched if name == "det" else _INVALID
-    return _run_loop(h, stmt, find_linalg_loop(name, ranks), sizes, cores, result, watched)
+    loop = find_linalg_loop(name, ranks)
+    assert loop is not None
+    out = result_space(h, stmt, [*batch_shape(h, stmt.inputs), *result])
+    run_batched(h, stmt, loop, sizes, cores, out, watched)
+    return result_value(h, stmt, out)
 
 
 @lowers("draw")

@@ -1,57 +1,41 @@
-"""Fusion groups over a few elements of known shape, as one vector in the host function."""
+"""Fusion groups and searches over a few elements of known shape, as vectors in the host function."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
-from sot_infermeta import DataLayout
-from sot_runtime._lower.kernels import (
-    WIDE_DTYPES,
-    FloatPolicy,
-    LoopNest,
-    Node,
-    Reduction,
-    llvm_type,
-)
-from sot_runtime._lower.kernels.nest import is_array, type_of
-from sot_runtime._lower.kernels.ops import DType, has_vector_code
-from sot_sir import Snapshot, Symbol
+from sot_runtime._lower.kernels import NATIVE_DTYPES, FloatPolicy, LoopNest
+from sot_runtime._lower.kernels.nest import type_of
+from sot_sir import ApiStatement, Snapshot, Symbol
 
-from .arrays import address
 from .function import MAX_SMALL_ELEMENTS, HostFunction
-from .scalars import checked_integer, evaluate, literal, load_lanes, store_lanes
+from .lane_nodes import compute, fits_host, fold
+from .lanes import Lanes, apply, define, load_array, pick, splat, static_shape, store_array
 
 _MAX_WORK = 2048  # elements times operations
-_DIVIDE, _INVALID = 1, 8
-_DIVISIONS = ("floor_divide", "remainder")
-_UNROLLED_SUMS = 8  # NumPy's pairwise sum keeps this many partial sums
-
-
-def _fits_host(nest: LoopNest, node: Node, policy: FloatPolicy) -> bool:
-    """Whether the host function can tell this node's errors, since it reads no flags."""
-    dtypes = [nest.nodes[operand].dtype for operand in node.operands]
-    if node.function is not None or node.dtype in WIDE_DTYPES:
-        return False
-    if not dtypes or node.dtype.kind not in "iu" or has_vector_code(node.op, dtypes, node.dtype):
-        return True
-    if node.op in _DIVISIONS:  # a zero divisor leaves, which is too slow where it is expected
-        return bool(policy.watched & _DIVIDE)
-    return node.op in ("power", "gcd", "lcm")
+_BOOL, _INTP = np.dtype(bool), np.dtype(np.intp)
 
 
 def is_small(nest: LoopNest, policy: FloatPolicy) -> bool:
     count = math.prod(size.constant or 0 for size in nest.shape)
-    if not 0 < count <= min(MAX_SMALL_ELEMENTS, _MAX_WORK // len(nest.nodes)):
-        return False
-    if any(load.shifts for load in nest.loads):
-        return False
-    if not all(_fits_host(nest, node, policy) for node in nest.nodes):
-        return False
-    return all(type_of(symbol).layout is DataLayout.C for symbol, _ in nest.results)
+    limit = min(MAX_SMALL_ELEMENTS, _MAX_WORK // len(nest.nodes))
+    return 0 < count <= limit and fits_host(nest, policy)
+
+
+def _load(h: HostFunction, symbol: Symbol, shape: Sequence[int]) -> Lanes:
+    """The array broadcast to `shape`, in C order."""
+    lanes, places = load_array(h, h.arrays[symbol], type_of(symbol).dtype)
+    return pick(h, lanes, np.broadcast_to(places, shape).flat)
+
+
+def _terms(h: HostFunction, lanes: Lanes, shape: Sequence[int], axes: Sequence[int]) -> list[Lanes]:
+    """The successive slices along some adjacent axes."""
+    outer, inner = math.prod(shape[: axes[0]]), math.prod(shape[axes[-1] + 1 :])
+    places = np.arange(lanes.width).reshape(outer, -1, inner)
+    return [pick(h, lanes, each.flat) for each in places.swapaxes(0, 1)]
 
 
 class SmallGroup:
@@ -59,164 +43,46 @@ class SmallGroup:
 
     def __init__(self, h: HostFunction, nest: LoopNest, snapshot: Snapshot | None) -> None:
         self._h, self._nest, self._snapshot = h, nest, snapshot
-        self._shape = tuple(size.constant or 0 for size in nest.shape)
-        self._width = math.prod(self._shape)
-
-    def _pack(self, lanes: Sequence[str], dtype: DType) -> str:
-        if len(lanes) == 1:
-            return lanes[0]
-        element, vector = llvm_type(dtype), "poison"
-        type_ = f"<{len(lanes)} x {element}>"
-        if len(set(lanes)) == 1:
-            first = self._h.out.value(f"insertelement {type_} poison, {element} {lanes[0]}, i32 0")
-            zeros = f"<{len(lanes)} x i32> zeroinitializer"
-            return self._h.out.value(f"shufflevector {type_} {first}, {type_} poison, {zeros}")
-        for index, lane in enumerate(lanes):
-            vector = self._h.out.value(
-                f"insertelement {type_} {vector}, {element} {lane}, i32 {index}"
-            )
-        return vector
-
-    def _unpack(self, vector: str, dtype: DType) -> list[str]:
-        if self._width == 1:
-            return [vector]
-        type_ = f"<{self._width} x {llvm_type(dtype)}>"
-        return [
-            self._h.out.value(f"extractelement {type_} {vector}, i32 {i}")
-            for i in range(self._width)
-        ]
-
-    def _is_whole(self, symbol: Symbol) -> bool:
-        type_ = type_of(symbol)
-        spans = math.prod(size.constant or 0 for size in type_.shape) == self._width
-        return spans and type_.layout is DataLayout.C
-
-    def _indices(self, symbol: Symbol) -> list[tuple[str, ...]]:
-        """For each lane, its element of an array that may broadcast."""
-        shape = type_of(symbol).shape
-        return [
-            tuple(
-                "0" if size == 1 else str(i)
-                for size, i in zip(shape, index[-len(shape) :], strict=True)
-            )
-            for index in np.ndindex(*self._shape)
-        ]
-
-    def _load(self, symbol: Symbol) -> str:
-        h, array, dtype = self._h, self._h.arrays[symbol], type_of(symbol).dtype
-        if self._is_whole(symbol):
-            return load_lanes(h, array.data, dtype, self._width)
-        indices = self._indices(symbol)
-        loaded = {i: h.from_memory(address(h, array, i), dtype) for i in dict.fromkeys(indices)}
-        return self._pack([loaded[index] for index in indices], dtype)
-
-    def _store(self, symbol: Symbol, vector: str) -> None:
-        h, array, dtype = self._h, self._h.arrays[symbol], type_of(symbol).dtype
-        if self._is_whole(symbol):
-            store_lanes(h, array.data, vector, dtype, self._width)
-            return
-        for index, lane in zip(self._indices(symbol), self._unpack(vector, dtype), strict=True):
-            store_lanes(h, address(h, array, index), lane, dtype, 1)
-
-    def _fold(self, ufunc: str, dtype: DType, terms: list[str], pairwise: bool) -> str:
-        """Combine the terms in NumPy's order."""
-
-        def combine(a: str, b: str) -> str:
-            value = evaluate(self._h, ufunc, [dtype, dtype], dtype, [a, b])
-            self._h.watch.add(ufunc, (value, dtype), [(a, dtype), (b, dtype)], 1)
-            return value
-
-        if ufunc != "add" or dtype.kind != "f":
-            return reduce(combine, terms)
-        if pairwise and len(terms) >= _UNROLLED_SUMS:
-            whole = len(terms) - len(terms) % _UNROLLED_SUMS
-            sums = [reduce(combine, terms[i:whole:_UNROLLED_SUMS]) for i in range(_UNROLLED_SUMS)]
-            while len(sums) > 1:
-                sums = list(map(combine, sums[::2], sums[1::2]))
-            terms = sums + terms[whole:]
-        # A sum starts from zero, which matters only to the sign of a zero result.
-        return combine(reduce(combine, terms), literal(0.0, dtype))
-
-    def _reduce(self, reduction: Reduction, vector: str) -> str:
-        dtype, first, last = type_of(reduction.symbol).dtype, reduction.axes[0], reduction.axes[-1]
-        outer, inner = math.prod(self._shape[:first]), math.prod(self._shape[last + 1 :])
-        lanes = np.array(self._unpack(vector, dtype), object).reshape(outer, -1, inner)
-        totals = [
-            self._fold(reduction.ufunc, dtype, list(lanes[i, :, j]), pairwise=inner == 1)
-            for i, j in np.ndindex(outer, inner)
-        ]
-        return self._pack(totals, dtype)
-
-    def _define(self, symbol: Symbol, vector: str) -> None:
-        h, type_ = self._h, type_of(symbol)
-        if not is_array(symbol):
-            h.values[symbol] = vector
-            return
-        shape = [size.constant or 0 for size in type_.shape]
-        h.allocate(symbol, list(map(str, shape)), self._snapshot)
-        store_lanes(h, h.arrays[symbol].data, vector, type_.dtype, math.prod(shape))
-
-    def _require_convertible(self, vector: str, source: DType, target: DType) -> None:
-        """Leave if a float is beyond the integer through which the processor converts it."""
-        if not self._h.policy.watched & _INVALID:
-            return
-        h, limit = self._h, literal(2.0 ** (8 * max(target.itemsize, 4) - 1), source)
-        size = evaluate(h, "fabs", [source], source, [vector], self._width)
-        bound = self._pack([limit] * self._width, source)
-        fits = evaluate(h, "less", [source] * 2, np.dtype(bool), [size, bound], self._width)
-        if self._width > 1:
-            bits = h.out.value(f"bitcast <{self._width} x i1> {fits} to i{self._width}")
-            fits = h.out.value(f"icmp eq i{self._width} {bits}, -1")
-        h.require(fits, self._snapshot)
-
-    def _without_minus_one(self, divisors: str, dtype: DType) -> str:
-        """Dividing by 1 leaves the same remainder, and cannot overflow."""
-        h, width, flags = self._h, self._width, np.dtype(bool)
-        minus, plus = (self._pack([number] * width, dtype) for number in ("-1", "1"))
-        found = evaluate(h, "equal", [dtype, dtype], flags, [divisors, minus], width)
-        return evaluate(h, "where", [flags, dtype, dtype], dtype, [found, plus, divisors], width)
-
-    def _compute(self, node: Node, operands: list[str]) -> str:
-        h, sources = self._h, [self._nest.nodes[index] for index in node.operands]
-        dtypes = [source.dtype for source in sources]
-        if node.dtype.kind in "iu" and node.op in (*_DIVISIONS, "power"):
-            if node.op == "remainder" and node.dtype.kind == "i":
-                operands = [operands[0], self._without_minus_one(operands[1], node.dtype)]
-            pairs = list(zip(*(self._unpack(each, node.dtype) for each in operands), strict=True))
-            for pair in pairs:
-                checked_integer(h, node.op, node.dtype, list(pair), self._snapshot, wraps=True)
-            if node.op != "power":
-                lanes = [evaluate(h, node.op, dtypes, node.dtype, pair) for pair in pairs]
-                return self._pack(lanes, node.dtype)
-        elif node.op == "cast" and dtypes[0].kind == "f" and node.dtype.kind in "iu":
-            self._require_convertible(operands[0], dtypes[0], node.dtype)
-        uniform = [source.op == "scalar" for source in sources]
-        value = evaluate(h, node.op, dtypes, node.dtype, operands, self._width, uniform)
-        typed = list(zip(operands, dtypes, strict=True))
-        h.watch.add(node.op, (value, node.dtype), typed, self._width)
-        return value
 
     def lower(self, outputs: Sequence[Symbol]) -> None:
-        h, nest = self._h, self._nest
-        h.watch_snapshot = self._snapshot
-        values: list[str] = []
+        h, nest, at = self._h, self._nest, self._snapshot
+        shape = [size.constant or 0 for size in nest.shape]
+        h.watch_snapshot = at
+        values: list[Lanes] = []
         for node in nest.nodes:
             if node.op == "load":
-                values.append(self._load(nest.loads[node.index].array))
+                values.append(_load(h, nest.loads[node.index].array, shape))
             elif node.op == "scalar":
-                values.append(
-                    self._pack([h.values[nest.scalars[node.index]]] * self._width, node.dtype)
-                )
+                scalar = h.values[nest.scalars[node.index]]
+                values.append(splat(h, scalar, node.dtype, math.prod(shape)))
             else:
-                values.append(self._compute(node, [values[index] for index in node.operands]))
+                values.append(compute(h, nest, node, [values[i] for i in node.operands], at))
         results = [(symbol, values[node]) for symbol, node in nest.results]
-        if nest.reduction is not None:
-            results.append(
-                (nest.reduction.symbol, self._reduce(nest.reduction, values[nest.reduction.node]))
-            )
+        if reduction := nest.reduction:
+            terms = _terms(h, values[reduction.node], shape, reduction.axes)
+            pairwise = math.prod(shape[reduction.axes[-1] + 1 :]) == 1
+            results.append((reduction.symbol, fold(h, reduction.ufunc, terms, pairwise)))
         h.settle_floats()
-        for symbol, vector in results:
+        for symbol, lanes in results:
             if symbol in outputs:
-                self._define(symbol, vector)
-        for symbol, node_index in nest.stores:
-            self._store(symbol, values[node_index])
+                define(h, symbol, lanes, at)
+        for symbol, index in nest.stores:
+            store_array(h, h.arrays[symbol], values[index])
+
+
+def lower_small_arg_reduce(h: HostFunction, stmt: ApiStatement) -> bool:
+    """`argmax` or `argmin`, if the array is small. The first NaN wins, or else the first extreme."""
+    (source,), (result,) = stmt.inputs, stmt.outputs
+    shape, dtype = static_shape(source), type_of(source).dtype
+    if not 0 < math.prod(shape) <= MAX_SMALL_ELEMENTS or dtype not in NATIVE_DTYPES:
+        return False
+    best, *others = _terms(h, _load(h, source, shape), shape, [stmt.attr("axis") % len(shape)])
+    position = splat(h, "0", _INTP, best.width)
+    no_better = "less_equal" if stmt.attr("largest") else "greater_equal"
+    for index, term in enumerate(others, start=1):
+        stays = apply(h, no_better, term, best, dtype=_BOOL)
+        stays = apply(h, "logical_or", stays, apply(h, "isnan", best, dtype=_BOOL))
+        best = apply(h, "where", stays, best, term)
+        position = apply(h, "where", stays, position, splat(h, str(index), _INTP, best.width))
+    define(h, result, position, stmt.snapshot)
+    return True

@@ -11,12 +11,12 @@ from sot_infermeta import DataLayout
 from sot_runtime._lower.kernels import find_loop
 from sot_runtime._lower.kernels.library import find_linalg_loop
 
-from ..core.numbers import compute, expression, size_of
+from ..core.numbers import expression, size_of
 from ..core.registry import method, translates
 from ..core.tracer import Tracer
 from ..core.values import FLOAT, Const, Traced, Value
 from . import elementwise
-from .array_arguments import array_of, declining, given, only_if, require
+from .array_arguments import declining, given, only_if, require
 from .array_building import (
     allocate,
     as_array,
@@ -30,6 +30,7 @@ from .array_building import (
     long_axes,
     place,
     select,
+    transpose,
 )
 
 _BATCH = slice(-2)
@@ -44,7 +45,7 @@ def _batch_sizes(t: Tracer, operands: Sequence[Traced]) -> list[Value]:
 
 
 def _run(
-    t: Tracer, op: str, operands: Sequence[Traced], sizes: Sequence[Value], **attrs: str
+    t: Tracer, op: str, operands: Sequence[Traced], sizes: Sequence[Value], **attrs: object
 ) -> Traced:
     if not sizes:
         return emitted(t, op, *operands, **attrs)
@@ -52,10 +53,7 @@ def _run(
     return Traced(t.emit(op, *map(t.operand, operands), typed=typed, snapshot=None, **attrs))
 
 
-@translates(np.matmul)
-@declining
-def product(t: Tracer, a: Value, b: Value, /) -> Value:
-    left, right = array_of(a), array_of(b)
+def _multiplied(t: Tracer, left: Traced, right: Traced, **attrs: object) -> Traced:
     dtype = np.result_type(left.type.dtype, right.type.dtype)
     only_if(find_loop(np.matmul, [dtype] * 3))
     # NumPy converts an operand into C order, which decides its way through BLAS.
@@ -68,26 +66,38 @@ def product(t: Tracer, a: Value, b: Value, /) -> Value:
     rows = [size_of(t, left, rank[0] - 2)] if rank[0] > 1 else []
     columns = [size_of(t, right, rank[1] - 1)] if rank[1] > 1 else []
     operands = [converted(t, each, dtype) for each in (left, right)]
-    return _run(t, "matmul", operands, batch + rows + columns)
+    return _run(t, "matmul", operands, batch + rows + columns, **attrs)
+
+
+@translates(np.matmul)
+@declining
+def product(t: Tracer, a: Value, b: Value, /) -> Value:
+    return _multiplied(t, as_array(t, a), as_array(t, b))
 
 
 @translates(np.dot)
 @method(np.ndarray, "dot")
 @declining
-def _dot(t: Tracer, a: Value, b: Value, /) -> Value | None:
-    operands = array_of(a), array_of(b)
+def dot(t: Tracer, a: Value, b: Value, /) -> Value:
+    operands = [as_array(t, each) for each in (a, b)]
     only_if(all(each.type.ndim <= 2 for each in operands))
-    if all(each.type.ndim == 1 and each.type.layout is DataLayout.C for each in operands):
-        length = common_size(t, [(each, 0) for each in operands])
-        is_float = any(each.type.dtype.kind == "f" for each in operands)
-        if is_float and t.decide(compute(t, "eq", length, 1)):  # no sum, so a zero keeps its sign
-            return elementwise.apply(t, np.multiply, *(select(t, each, 0, 0) for each in operands))
-        return product(t, *operands)
-    # On other operands `dot` takes other paths through BLAS than `matmul`, with other rounding.
-    for each in operands if any(each.type.dtype.kind == "f" for each in operands) else ():
-        only_if(each.type.layout in (DataLayout.C, DataLayout.F))
-        only_if(all(t.graph.at_most(2, size) for size in each.type.shape))
-    return product(t, *operands)
+    return _multiplied(t, *operands, as_dot=True)
+
+
+@translates(np.inner)
+@declining
+def _inner(t: Tracer, a: Value, b: Value, /) -> Value | None:
+    right = as_array(t, b)
+    return dot(t, a, transpose(t, right, (1, 0)) if right.type.ndim == 2 else right)
+
+
+@translates(np.vdot)
+@declining
+def _vdot(t: Tracer, a: Value, b: Value, /) -> Value:
+    """NumPy reshapes each operand, and calls the function that `matmul` calls for two vectors."""
+    operands = [as_array(t, each) for each in (a, b)]
+    only_if(all(each.type.ndim == 1 or each.type.layout is DataLayout.C for each in operands))
+    return _multiplied(t, *(flat(t, each) for each in operands))
 
 
 @translates(np.outer)

@@ -1,0 +1,109 @@
+"""A loop nest's operations on lanes of the host function, which reads no float flags."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from sot_infermeta import DataLayout
+from sot_runtime._lower.kernels import WIDE_DTYPES, FloatPolicy, LoopNest, Node
+from sot_runtime._lower.kernels.nest import type_of
+from sot_runtime._lower.kernels.ops import DType
+from sot_sir import Snapshot
+
+from .function import HostFunction
+from .lanes import Lanes, all_set, apply, join, splat, unpack
+from .scalars import checked_integer, evaluate, literal
+
+_DIVIDE, _INVALID = 1, 8
+_DIVISIONS = ("floor_divide", "remainder")
+_BOOL = np.dtype(bool)
+_UNROLLED_SUMS = 8  # NumPy's pairwise sum keeps this many partial sums
+_LEAVES = ("load", "scalar")
+
+
+def is_checked(node: Node) -> bool:
+    """Whether this is an integer operation whose operands are tested one by one."""
+    return node.dtype.kind in "iu" and node.op in (*_DIVISIONS, "power")
+
+
+def _fits(node: Node, policy: FloatPolicy) -> bool:
+    if node.function is not None or node.dtype in WIDE_DTYPES:
+        return False
+    if node.op not in (*_LEAVES, "cast", "where") and not hasattr(np, node.op):
+        return False
+    if node.dtype.kind not in "iu":
+        return True
+    if node.op in _DIVISIONS:  # a zero divisor leaves, which is too slow where it is expected
+        return bool(policy.watched & _DIVIDE)
+    return node.op not in ("fmod", "reciprocal")
+
+
+def fits_host(nest: LoopNest, policy: FloatPolicy) -> bool:
+    """Whether the host function can compute the nest, and tell its errors from its values."""
+    if any(load.shifts for load in nest.loads):
+        return False
+    if any(type_of(symbol).layout is not DataLayout.C for symbol, _ in nest.results):
+        return False
+    return all(_fits(node, policy) for node in nest.nodes)
+
+
+def _require_convertible(h: HostFunction, x: Lanes, target: DType, at: Snapshot | None) -> None:
+    """Leave if a float is beyond the integer through which the processor converts it."""
+    if h.policy.watched & _INVALID:
+        limit = literal(2.0 ** (8 * max(target.itemsize, 4) - 1), x.dtype)
+        bound = splat(h, limit, x.dtype, x.width)
+        h.require(all_set(h, apply(h, "less", apply(h, "fabs", x), bound, dtype=_BOOL)), at)
+
+
+def _without_minus_one(h: HostFunction, divisors: Lanes) -> Lanes:
+    """Dividing by 1 leaves the same remainder, and cannot overflow."""
+    minus, plus = (splat(h, number, divisors.dtype, divisors.width) for number in ("-1", "1"))
+    return apply(h, "where", apply(h, "equal", divisors, minus, dtype=_BOOL), plus, divisors)
+
+
+def watch(h: HostFunction, op: str, result: Lanes, operands: Sequence[Lanes]) -> Lanes:
+    typed = [(each.value, each.dtype) for each in operands]
+    h.watch.add(op, (result.value, result.dtype), typed, result.width)
+    return result
+
+
+def compute(
+    h: HostFunction, nest: LoopNest, node: Node, operands: list[Lanes], at: Snapshot | None
+) -> Lanes:
+    """An integer error leaves at once. A float error is left for `h.watch` to find."""
+    dtypes, width = [each.dtype for each in operands], operands[0].width
+    if is_checked(node):
+        if node.op == "remainder" and node.dtype.kind == "i":
+            operands = [operands[0], _without_minus_one(h, operands[1])]
+        pairs = list(zip(*(unpack(h, each) for each in operands), strict=True))
+        for a, b in pairs:
+            checked_integer(h, node.op, node.dtype, [a.value, b.value], at, wraps=True)
+        if node.op != "power":
+            return join(h, [apply(h, node.op, *pair) for pair in pairs])
+    elif node.op == "cast" and dtypes[0].kind == "f" and node.dtype.kind in "iu":
+        _require_convertible(h, operands[0], node.dtype, at)
+    uniform = [nest.nodes[index].op == "scalar" for index in node.operands]
+    values = [each.value for each in operands]
+    value = evaluate(h, node.op, dtypes, node.dtype, values, width, uniform)
+    return watch(h, node.op, Lanes(value, node.dtype, width), operands)
+
+
+def fold(h: HostFunction, ufunc: str, terms: list[Lanes], pairwise: bool) -> Lanes:
+    """Combine at most 128 terms in NumPy's order."""
+
+    def combine(a: Lanes, b: Lanes) -> Lanes:
+        return watch(h, ufunc, apply(h, ufunc, a, b), (a, b))
+
+    if ufunc != "add" or terms[0].dtype.kind != "f":
+        return reduce(combine, terms)
+    if pairwise and len(terms) >= _UNROLLED_SUMS:
+        whole = len(terms) - len(terms) % _UNROLLED_SUMS
+        sums = [reduce(combine, terms[i:whole:_UNROLLED_SUMS]) for i in range(_UNROLLED_SUMS)]
+        while len(sums) > 1:
+            sums = list(map(combine, sums[::2], sums[1::2]))
+        terms = sums + terms[whole:]
+    # A sum starts from zero, which matters only to the sign of a zero result.
+    return combine(reduce(combine, terms), Lanes("zeroinitializer", terms[0].dtype, terms[0].width))
