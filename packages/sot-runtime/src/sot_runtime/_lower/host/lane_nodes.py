@@ -21,7 +21,7 @@ _DIVIDE, _INVALID = 1, 8
 _DIVISIONS = ("floor_divide", "remainder")
 _BOOL = np.dtype(bool)
 _UNROLLED_SUMS = 8  # NumPy's pairwise sum keeps this many partial sums
-_LEAVES = ("load", "scalar")
+_STRUCTURAL = ("load", "scalar", "cast", "where")
 
 
 def is_checked(node: Node) -> bool:
@@ -32,7 +32,7 @@ def is_checked(node: Node) -> bool:
 def _fits(node: Node, policy: FloatPolicy) -> bool:
     if node.function is not None or node.dtype in WIDE_DTYPES:
         return False
-    if node.op not in (*_LEAVES, "cast", "where") and not hasattr(np, node.op):
+    if node.op not in _STRUCTURAL and not isinstance(getattr(np, node.op, None), np.ufunc):
         return False
     if node.dtype.kind not in "iu":
         return True

@@ -107,9 +107,11 @@ def join(h: HostFunction, parts: Sequence[Lanes]) -> Lanes:
         return whole
     a, b = join(h, parts[: len(parts) // 2]), join(h, parts[len(parts) // 2 :])
     wider = max(a.width, b.width)
-    padded = (pick(h, x, [min(index, x.width - 1) for index in range(wider)]) for x in (a, b))
+    a_padded, b_padded = (
+        pick(h, x, [min(index, x.width - 1) for index in range(wider)]) for x in (a, b)
+    )
     order = [*range(a.width), *range(wider, wider + b.width)]
-    return Lanes(_shuffle(h, *map(str, padded), order), dtype, width)
+    return Lanes(_shuffle(h, str(a_padded), str(b_padded), order), dtype, width)
 
 
 def address(h: HostFunction, array: ArrayValue, indices: Iterable[object]) -> str:

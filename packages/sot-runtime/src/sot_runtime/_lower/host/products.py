@@ -120,7 +120,11 @@ class _Multiplication:
             return None
         (a_m, a_n), (b_n, b_p) = a_steps, b_steps
         product = Product(self._dtype, (m, n, p), (a_m, a_n), (b_n, b_p))
-        return None if self._stmt.attr("as_dot", False) and product.differs_as_dot else find_order(product)
+        return (
+            None
+            if self._stmt.attr("as_dot", False) and product.differs_as_dot
+            else find_order(product)
+        )
 
     def _may_coincide(self) -> bool:
         owners = {self._h.ownership.owner[symbol] for symbol in self._stmt.inputs}
@@ -170,7 +174,9 @@ class _Multiplication:
             if owner in h.on_stack and owner not in copies:
                 copies[owner] = h.reserve(h.on_stack[owner])
                 h.copy_bytes(copies[owner], h.arrays[owner].data, h.on_stack[owner])
-            pointers.append(h.offset(copies[owner], array.offset) if owner in copies else array.data)
+            pointers.append(
+                h.offset(copies[owner], array.offset) if owner in copies else array.data
+            )
         return pointers[0], pointers[1]
 
     def _one_by_numpy(self, a: str, b: str, out: str) -> None:
@@ -186,7 +192,9 @@ class _Multiplication:
     def _all_by_numpy(self, out: str) -> None:
         rows, columns = self._has_rows, self._has_columns
         cores = [(rows, True), (True, columns), (rows, columns)]
-        run_batched(self._h, self._stmt, self._loop, self._sizes, cores, out, self._h.policy.watched)
+        run_batched(
+            self._h, self._stmt, self._loop, self._sizes, cores, out, self._h.policy.watched
+        )
 
     def _item(self, array: ArrayValue, matrix: ArrayValue, index: Sequence[str]) -> ArrayValue:
         sizes = array.shape[:-2]

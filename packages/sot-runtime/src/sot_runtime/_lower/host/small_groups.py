@@ -1,4 +1,4 @@
-"""Fusion groups and searches over a few elements of known shape, as vectors in the host function."""
+"""Fusion groups and searches over a few elements of known shape, as vectors in registers."""
 
 from __future__ import annotations
 
@@ -28,14 +28,14 @@ def is_small(nest: LoopNest, policy: FloatPolicy) -> bool:
 def _load(h: HostFunction, symbol: Symbol, shape: Sequence[int]) -> Lanes:
     """The array broadcast to `shape`, in C order."""
     lanes, places = load_array(h, h.arrays[symbol], type_of(symbol).dtype)
-    return pick(h, lanes, np.broadcast_to(places, shape).flat)
+    return pick(h, lanes, np.broadcast_to(places, shape).ravel())
 
 
 def _terms(h: HostFunction, lanes: Lanes, shape: Sequence[int], axes: Sequence[int]) -> list[Lanes]:
     """The successive slices along some adjacent axes."""
     outer, inner = math.prod(shape[: axes[0]]), math.prod(shape[axes[-1] + 1 :])
     places = np.arange(lanes.width).reshape(outer, -1, inner)
-    return [pick(h, lanes, each.flat) for each in places.swapaxes(0, 1)]
+    return [pick(h, lanes, each.ravel()) for each in places.swapaxes(0, 1)]
 
 
 class SmallGroup:
@@ -71,7 +71,7 @@ class SmallGroup:
 
 
 def lower_small_arg_reduce(h: HostFunction, stmt: ApiStatement) -> bool:
-    """`argmax` or `argmin`, if the array is small. The first NaN wins, or else the first extreme."""
+    """`argmax` or `argmin` of a small array. The first NaN wins, or else the first extreme."""
     (source,), (result,) = stmt.inputs, stmt.outputs
     shape, dtype = static_shape(source), type_of(source).dtype
     if not 0 < math.prod(shape) <= MAX_SMALL_ELEMENTS or dtype not in NATIVE_DTYPES:
