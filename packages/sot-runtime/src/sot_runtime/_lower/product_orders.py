@@ -9,11 +9,11 @@ from __future__ import annotations
 
 import enum
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,8 +28,7 @@ _SWAMPING = 2.0**100  # adding a count to this changes nothing, even in float64
 _TRIALS = 24  # of each kind
 
 
-@dataclass(frozen=True, slots=True)
-class Sum:
+class Sum(NamedTuple):
     """A term is its index. If `fused`, `right` is a term that is added without being rounded."""
 
     left: Tree
@@ -40,8 +39,7 @@ class Sum:
 Tree: TypeAlias = int | Sum
 
 
-@dataclass(frozen=True, slots=True)
-class Product:
+class Product(NamedTuple):
     """`(m, n) @ (n, p)`, with the operands' strides in elements."""
 
     dtype: DType
@@ -74,8 +72,7 @@ class Zero(enum.Enum):
     NOWHERE = enum.auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Order:
+class Order(NamedTuple):
     trees: tuple[tuple[Tree, tuple[int, ...]], ...]  # each with its places in the flat result
     zero: Zero = Zero.NOWHERE
     widens: bool = False  # float32 terms are summed in float64
@@ -203,16 +200,23 @@ def _with_fusions(tree: Tree, is_fused: Callable[[int, int], bool]) -> Tree:
     return Sum(left, right)
 
 
+def noise(seed: int, *shape: int) -> Array:
+    """Patternless numbers from -1 to 1, which spare the slow import of `numpy.random`."""
+    angles = np.arange(1.0, math.prod(shape) + 1) ** 2 + seed
+    values: Array = np.sin(angles * (1 + seed / 7)).reshape(shape)
+    return values
+
+
 def _trials(product: Product) -> tuple[Array, Array]:
     """Random operands: ordinary ones, and others whose products are zeros of either sign."""
-    (m, n, p), random = product.sizes, np.random.default_rng(0)
+    (m, n, p), seeds = product.sizes, itertools.count()
     tiny = float(np.finfo(product.dtype).tiny)
 
     def operand(shape: tuple[int, int], sign: int) -> Array:
-        ordinary = random.standard_normal((_TRIALS, *shape))
+        ordinary, flips, sizes = (noise(next(seeds), _TRIALS, *shape) for _ in range(3))
         # Only a sum whose terms are nearly all negative can be a negative zero.
-        signs = np.where(random.random((_TRIALS, *shape)) < 0.5 / n, -sign, sign)
-        vanishing = signs * random.choice([0.0, tiny, tiny], signs.shape)
+        signs = np.where(abs(flips) < 1 / n, -sign, sign)
+        vanishing = signs * np.where(sizes < -0.5, 0.0, tiny)
         extremes = np.multiply.outer([sign * 0.0, sign * tiny], np.ones(shape))
         return np.concatenate([ordinary, vanishing, extremes]).astype(product.dtype)
 
@@ -260,5 +264,5 @@ def find_order(product: Product) -> Order | None:
         for order in _candidates(product):
             if _reproduces(order, a, b):
                 holds = not product.may_mirror or _reproduces(order, a, a.transpose(0, 2, 1))
-                return replace(order, holds_if_mirrored=holds)
+                return order._replace(holds_if_mirrored=holds)
     return None

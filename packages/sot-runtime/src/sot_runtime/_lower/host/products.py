@@ -60,7 +60,7 @@ class _OnLanes:
         self._h.out.declare(f"declare {total.type} @{name}({types})")
         a, b = self._factors[index]
         value = self._h.out.value(f"call {total.type} @{name}({a}, {b}, {total})")
-        return replace(total, value=value)
+        return total._replace(value=value)
 
 
 def _as_matrix(array: ArrayValue, missing_axis: int) -> ArrayValue:
@@ -162,7 +162,7 @@ class _Multiplication:
             out = h.reserve(lanes.width * self._dtype.itemsize)
             self._one_by_numpy(*self._spilled(), out)
             (value,) = detour.join([lanes.type], [load_lanes(h, out, self._dtype, lanes.width)])
-            lanes = replace(lanes, value=value)
+            lanes = lanes._replace(value=value)
         define(h, self._result, lanes, self._stmt.snapshot)
 
     def _spilled(self) -> tuple[str, str]:
