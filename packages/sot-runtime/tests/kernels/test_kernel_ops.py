@@ -134,7 +134,7 @@ def test_scalar_code_matches_numpy():
     for name, address in module.addresses.items():
         op, dtypes, result = cases[int(name[1:])]
         operands = all_pairs(dtypes)
-        if op in ("floor_divide", "remainder"):
+        if op in ("floor_divide", "remainder", "fmod") and result.kind in "iu":
             a, b = operands
             defined = (b != 0) & ~((a == np.iinfo(a.dtype).min) & (b == -1))
             operands = [a[defined], b[defined]]

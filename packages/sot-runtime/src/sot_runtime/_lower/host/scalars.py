@@ -10,6 +10,7 @@ from sot_infermeta import ValueKind, all_ops
 from sot_runtime._lower.kernels import emit_op, find_loop, llvm_type
 from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.kernels.ops import DType, has_vector_code
+from sot_runtime._lower.llvm import pointer_to
 from sot_sir import ApiStatement, Snapshot
 
 from .function import LIKELY, HostFunction, lowers, memory_type, value_type
@@ -56,7 +57,7 @@ def literal(value: object, dtype: DType) -> str:
 def call_loop(h: HostFunction, loop: tuple[int, int], *arrays: Sequence[str]) -> None:
     """Call one of NumPy's inner loops on its three arrays: pointers, sizes and steps."""
     arguments = "".join(f"ptr {h.words(array)}, " for array in arrays)
-    address, data = (f"inttoptr (i64 {number} to ptr)" for number in loop)
+    address, data = map(pointer_to, loop)
     h.out.line(f"call void {address}({arguments}ptr {data})")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from sot_infermeta import get_op
 from sot_runtime._lower.kernels.nest import Load, LoopNest, Reduction, is_array, type_of
-from sot_runtime._lower.kernels.ops import DType
+from sot_runtime._lower.kernels.ops import DType, vector_cost
 from sot_runtime._lower.kernels.replay import Replayer
 from sot_runtime._lower.kernels.schedule import Schedule, schedule
 from sot_runtime._lower.kernels.tile import function_header, vector_width, write_tile_function
@@ -31,8 +31,6 @@ _L1_BYTES = 32 * 1024
 
 # Rough nanoseconds, which decide only how many threads a launch uses.
 _BYTE_COST = 0.03
-_VECTOR_COST = 0.25
-_VECTOR_DIVISION_COST = 5.0
 _NUMPY_LOOP_COST = 1.5
 _REDUCTION_COST = 0.15
 
@@ -123,16 +121,14 @@ def _tile_size(plan: Schedule) -> int:
 
 def _cost(nest: LoopNest, plan: Schedule) -> float:
     operands = len(nest.loads) + len(nest.stores) + len(nest.results)
-    vector_cost = sum(
-        _VECTOR_DIVISION_COST
-        if nest.nodes[index].op in ("divide", "reciprocal", "sqrt")
-        else _VECTOR_COST
+    generated = sum(
+        vector_cost(nest.nodes[index].op, [nest.nodes[index].dtype])
         for stage in plan.stages
         for index in stage.computed
     )
     return (
         _BYTE_COST * sum(plan.itemsizes[:operands])
-        + vector_cost / vector_width(nest)
+        + generated / vector_width(nest)
         + _NUMPY_LOOP_COST * len(plan.calls)
         + (_REDUCTION_COST if nest.reduction else 0)
     )

@@ -10,10 +10,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from sot_runtime._lower.kernels.nest import LoopNest, Node
-from sot_runtime._lower.kernels.ops import has_vector_code
+from sot_runtime._lower.kernels.ops import has_vector_code, may_flag
 
 _LEAVES = ("load", "scalar")
-_FLAGGING_ARITHMETIC = ("add", "subtract", "multiply", "divide", "square", "reciprocal", "sqrt")
 
 
 @dataclass(slots=True)
@@ -41,12 +40,7 @@ def _needs_numpy(nest: LoopNest, node: Node) -> bool:
 
 
 def _generated_code_flags(nest: LoopNest, node: Node) -> bool:
-    if node.op == "cast":
-        source = nest.nodes[node.operands[0]].dtype
-        return source.kind in "fc" and source != node.dtype
-    # Rounding flags a signalling NaN.
-    flagging = node.op in _FLAGGING_ARITHMETIC or node.op in ("floor", "ceil", "trunc", "rint")
-    return flagging and node.dtype.kind in "fc"
+    return may_flag(node.op, [nest.nodes[operand].dtype for operand in node.operands], node.dtype)
 
 
 def _assign_stages(nest: LoopNest, roots: set[int], called: set[int]) -> dict[int, int]:

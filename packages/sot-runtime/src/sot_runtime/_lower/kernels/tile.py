@@ -45,8 +45,8 @@ class _StageWriter:
         out.line(f"br label %{loop}")
 
         out.start_block(loop)
-        following = out.new_name()
-        position = out.value(f"phi i64 [0, %{before}], [{following}, %{loop}]")
+        following, latch = out.new_name(), out.new_label()
+        position = out.value(f"phi i64 [0, %{before}], [{following}, %{latch}]")
         more = out.value(f"icmp ult i64 {position}, {last}")
         self.offset = out.value(f"select i1 {more}, i64 {position}, i64 {last}")
         for index in stage.computed:
@@ -54,6 +54,8 @@ class _StageWriter:
         # Stores come last because LLVM must assume that any load after one depends on it.
         for value, index, slot in [(self.read(i), i, slot) for i, slot in stage.writes]:
             self.store(value, self.nodes[index].dtype, slot)
+        out.line(f"br label %{latch}")
+        out.start_block(latch)
         out.line(f"{following} = add i64 {position}, {self.width}")
         out.line(f"br i1 {more}, label %{loop}, label %{after}")
         out.start_block(after)

@@ -1,0 +1,130 @@
+"""Generated vectors against NumPy's loops: the same bits, and in each lane no flag missed."""
+
+import ctypes
+import platform
+
+import numpy as np
+import pytest
+
+from sot_runtime._lower.kernels.ops import emit_op, has_vector_code, llvm_type, may_flag
+from sot_runtime._lower.llvm import FunctionText, compile_module
+
+WIDTH = 4
+X86_FLAGS = {"invalid value": 1, "divide by zero": 4, "overflow": 8, "underflow": 16}
+DIVISIONS = ["floor_divide", "remainder", "fmod"]
+FAMILIES = {
+    "integer-division": (DIVISIONS, ["bb", "BB", "hh", "ii", "II", "ll", "LL"]),
+    "float-division": (DIVISIONS, ["ff", "dd"]),
+    "scaling": (["radians", "degrees"], "fd"),
+    "ldexp": (["ldexp"], ["fi", "di", "dl"]),
+    "pairs": (["hypot", "heaviside"], ["ff"]),
+    "bits": (["bitwise_count"], "bHlL"),
+    "complex-pairs": (["multiply", "divide", "equal", "not_equal"], ["FF", "DD"]),
+    "complex": (["square", "conjugate", "isnan", "isinf", "isfinite"], "FD"),
+    "half-pairs": (["add", "multiply", "divide", "less", "maximum", "minimum"], ["ee"]),
+    "half": (["sqrt", "rint", "reciprocal", "negative", "absolute", "isinf"], "e"),
+}
+
+
+def edge_values(dtype):
+    if dtype.kind == "c":
+        info = np.finfo(dtype)
+        parts = np.array([0, -0.0, -1.5, info.max, info.tiny, np.inf, np.nan], info.dtype)
+        return np.stack(np.meshgrid(parts, parts), axis=-1).view(dtype).ravel()
+    if dtype.kind == "f":
+        info = np.finfo(dtype)
+        sizes = [0, 0.1, 1, 3, 2.0**info.nmant, info.max, info.tiny, info.smallest_subnormal]
+        return np.array([sign * n for n in (*sizes, np.inf, np.nan) for sign in (1.0, -1.0)], dtype)
+    info = np.iinfo(dtype)
+    sizes = [0, 1, 3, 127, 150, 1023, 1075, 2**32, 2**50 - 1, 2**50, info.max, info.min]
+    return np.array([n for s in sizes for n in (s, -s) if info.min <= n <= info.max], dtype)
+
+
+def random_values(rng, dtype, count):
+    if dtype.kind == "c":
+        return random_values(rng, np.finfo(dtype).dtype, 2 * count).view(dtype)
+    words = rng.integers(0, 256, count * dtype.itemsize, np.uint8).view(dtype)
+    # Sizes change slowly, so that whole vectors take each path.
+    steps = np.repeat(rng.integers(0, 8 * dtype.itemsize, count // 8), 8)
+    if dtype.kind != "f":
+        return words >> steps.astype(dtype)
+    values = rng.standard_normal(count) * 2.0 ** (steps - 4 * dtype.itemsize)
+    return np.where(steps % 5 > 1, values, np.round(values) * 0.1).astype(dtype)
+
+
+def function_text(name, op, dtypes, result):
+    """A function of one vector from each array, which returns the flags that it raised."""
+    out = FunctionText()
+    out.declare("declare i32 @feclearexcept(i32)\ndeclare i32 @fetestexcept(i32)")
+    out.value("call i32 @feclearexcept(i32 61) strictfp")
+    operands = [
+        out.value(f"load <{WIDTH} x {llvm_type(dtype)}>, ptr {array}, align 1")
+        for dtype, array in zip(dtypes, ("%a", "%b"), strict=False)
+    ]
+    value, stored = emit_op(out, op, dtypes, result, operands, WIDTH), llvm_type(result)
+    if result.kind == "b":
+        value, stored = out.value(f"zext <{WIDTH} x i1> {value} to <{WIDTH} x i8>"), "i8"
+    out.line(f"store <{WIDTH} x {stored}> {value}, ptr %result, align 1")
+    out.line(f"ret i32 {out.value('call i32 @fetestexcept(i32 61) strictfp')}")
+    return out.render(f"define i32 @{name}(ptr %result, ptr %a, ptr %b) strictfp"), out.declarations
+
+
+def run(address, operands, result_dtype):
+    function = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)(address)
+    result = np.empty(len(operands[0]), result_dtype)
+    rows = [
+        range(x.ctypes.data, x.ctypes.data + x.nbytes, WIDTH * x.itemsize)
+        for x in (result, operands[0], operands[-1])
+    ]
+    return result, list(map(function, *rows))
+
+
+def bits(array):
+    parts = array.view(array.real.dtype)
+    parts = np.where(parts != parts, np.nan, parts) if parts.dtype.kind == "f" else parts
+    return parts.view(f"u{parts.itemsize}").reshape(len(array), -1)
+
+
+def numpy_flags(ufunc, operands):
+    flags = []
+
+    def note(kind, _):
+        flags[-1] |= X86_FLAGS[kind]
+
+    with np.errstate(all="call", call=note):
+        for rows in zip(*(x.reshape(-1, WIDTH) for x in operands), strict=True):
+            flags.append(0)
+            ufunc(*rows)
+    return flags
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_vector_code_has_numpys_bits_and_flags(family, count=4000):
+    ops, signatures = FAMILIES[family]
+    loops = [
+        (op, *getattr(np, op).resolve_dtypes((*map(np.dtype, signature), None)))
+        for op in ops
+        for signature in signatures
+    ]
+    loops = [(op, dtypes, result) for op, *dtypes, result in loops]
+    if not all(has_vector_code(*loop) for loop in loops):
+        pytest.skip("this processor or C library leaves some of these to NumPy's loops")
+    texts = [function_text(f"f{number}", *loop) for number, loop in enumerate(loops)]
+    declarations = set().union(*(lines for _, lines in texts))
+    names = [f"f{number}" for number in range(len(loops))]
+    text = "\n".join([*sorted(declarations), *(body for body, _ in texts)])
+    module, rng = compile_module(text, names, optimize=False), np.random.default_rng(0)
+
+    for name, (op, dtypes, result) in zip(names, loops, strict=True):
+        ufunc, address = getattr(np, op), module.addresses[name]
+        edges = [np.repeat(grid, WIDTH) for grid in np.meshgrid(*map(edge_values, dtypes))]
+        for operands in ([random_values(rng, dtype, count) for dtype in dtypes], edges):
+            actual, flags = run(address, operands, result)
+            with np.errstate(all="ignore"):
+                wrong = (bits(actual) != bits(ufunc(*operands))).any(axis=1)
+            assert not wrong.any(), (op, [x[wrong][:4] for x in (*operands, actual)])
+        if platform.machine() == "x86_64":
+            expected = np.array(numpy_flags(ufunc, edges))
+            expected &= ~(X86_FLAGS["underflow"] * (result == np.float16))  # never generated
+            missed = expected & ~(np.array(flags) * may_flag(op, dtypes, result))
+            assert not missed.any(), (op, [x[::WIDTH][missed > 0][:4] for x in edges], missed.max())
