@@ -6,11 +6,22 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from sot_symbolic import DimExpr, ExpressionLimitError, Max, Min
 
 from .._context import Out
 from .._errors import Refused
-from .._meta_tensor import BOOL, FLOAT, INT, INT64_RANGE, PYTHON_DTYPES, MetaTensor, python_int
+from .._meta_tensor import (
+    BOOL,
+    FLOAT,
+    INT,
+    INT64_RANGE,
+    PYTHON_DTYPES,
+    MetaTensor,
+    ValueKind,
+    python_int,
+)
 from .._op import Effect, OpCategory, declare
 from .._schema import Value
 from .operands import DType, python_type, require_scalar, wrong_operand
@@ -207,3 +218,17 @@ def py_cast(x: MetaTensor, dtype: DType, out: Out[MetaTensor]) -> None:
 @py_cast.kernel()
 def _py_cast(x: Value, dtype: DType, out: Out[Any]) -> None:
     out.set(_refusing("py_cast", _python_class(dtype), x))
+
+
+@declare("scalar_power", SCALAR, Effect.EXITS)
+def scalar_power(base: MetaTensor, exponent: MetaTensor, out: Out[MetaTensor]) -> None:
+    """`**` on NumPy's float scalars, which rounds otherwise than the ufunc."""
+    if base != exponent or base.kind is not ValueKind.NUMPY_SCALAR or base.dtype.kind != "f":
+        raise TypeError(f"scalar_power needs NumPy floats of one dtype, not {base} and {exponent}")
+    out.set(base)
+
+
+@scalar_power.kernel()
+def _scalar_power(base: Value, exponent: Value, out: Out[Any]) -> None:
+    with np.errstate(all="raise", under="ignore"):
+        out.set(_refusing("scalar_power", operator.pow, base, exponent))

@@ -9,6 +9,7 @@ from sot_runtime._lower.kernels import llvm_type
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_sir import ApiStatement, MethodStatement, Snapshot, Statement, Symbol
 
+from . import math_functions  # noqa: F401  (it fills LOWERINGS)
 from .function import LIKELY, HostFunction, lowers
 from .ownership import is_object
 

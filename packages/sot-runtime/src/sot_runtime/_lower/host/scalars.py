@@ -9,11 +9,13 @@ import numpy as np
 from sot_infermeta import ValueKind, all_ops
 from sot_runtime._lower.kernels import emit_op, find_loop, llvm_type
 from sot_runtime._lower.kernels.nest import type_of
-from sot_runtime._lower.kernels.ops import DType, has_vector_code
+from sot_runtime._lower.kernels.ops import DType, has_vector_code, literal
 from sot_runtime._lower.llvm import pointer_to
 from sot_sir import ApiStatement, Snapshot
 
 from .function import LIKELY, HostFunction, lowers, memory_type, value_type
+
+__all__ = ["call_loop", "checked_integer", "evaluate", "literal", "load_lanes", "store_lanes"]
 
 _BOOL, _INT, _FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 _EXACT_IN_FLOAT = 2**53
@@ -44,14 +46,7 @@ _AS_UFUNC = {
     "abs": "absolute",
     "not": "logical_not",
 }
-_DIVISIONS = ("divide", "floor_divide", "remainder")
-
-
-def literal(value: object, dtype: DType) -> str:
-    if dtype.kind == "f":  # LLVM spells a float as the double of the same value
-        return f"0x{np.float64(value).view(np.uint64):016X}"  # type: ignore[arg-type]
-    number = np.array(value, dtype)
-    return str(int(number) if dtype.kind == "b" else int(number.view(f"i{dtype.itemsize}")))
+_DIVISIONS = ("divide", "floor_divide", "remainder", "fmod")
 
 
 def call_loop(h: HostFunction, loop: tuple[int, int], *arrays: Sequence[str]) -> None:
@@ -104,7 +99,7 @@ def store_lanes(h: HostFunction, pointer: str, value: str, dtype: DType, width: 
     h.out.line(f"store {vector} {value}, ptr {pointer}, align {dtype.itemsize}")
 
 
-def _operands(h: HostFunction, stmt: ApiStatement) -> tuple[list[str], list[DType], DType]:
+def operands_of(h: HostFunction, stmt: ApiStatement) -> tuple[list[str], list[DType], DType]:
     values = [h.values[symbol] for symbol in stmt.inputs]
     return values, [type_of(s).dtype for s in stmt.inputs], type_of(stmt.outputs[0]).dtype
 
@@ -114,7 +109,7 @@ def _within(h: HostFunction, value: str, low: int, high: int, snapshot: Snapshot
     h.require(h.out.value(f"icmp ule i64 {shifted}, {high - low}"), snapshot)
 
 
-def _checked(h: HostFunction, op: str, dtype: DType, a: str, b: str, at: Snapshot | None) -> str:
+def checked(h: HostFunction, op: str, dtype: DType, a: str, b: str, at: Snapshot | None) -> str:
     type_ = llvm_type(dtype)
     name = f"llvm.{'s' if dtype.kind == 'i' else 'u'}{op}.with.overflow.{type_}"
     pair_type = f"{{{type_}, i1}}"
@@ -142,9 +137,9 @@ def checked_integer(
     elif wraps:
         return None
     elif op in _CHECKED:
-        return _checked(h, _CHECKED[op], dtype, values[0], values[1], at)
+        return checked(h, _CHECKED[op], dtype, values[0], values[1], at)
     elif op == "negative":
-        return _checked(h, "sub", dtype, "0", values[0], at)
+        return checked(h, "sub", dtype, "0", values[0], at)
     elif op == "absolute" and dtype.kind == "i":
         h.require(h.out.value(f"icmp ne {type_} {values[0]}, {least}"), at)
     return None
@@ -174,7 +169,7 @@ def _remembered(h: HostFunction, op: str, dtype: DType, x: str) -> str:
 
 
 def _watched(h: HostFunction, stmt: ApiStatement, op: str) -> str:
-    values, dtypes, result = _operands(h, stmt)
+    values, dtypes, result = operands_of(h, stmt)
     if dtypes == [result] and result.kind == "f" and not has_vector_code(op, dtypes, result):
         value = _remembered(h, op, result, values[0])
     else:
@@ -187,7 +182,7 @@ def _watched(h: HostFunction, stmt: ApiStatement, op: str) -> str:
 
 @lowers(*(op.name for op in all_ops() if op.ufunc is not None and op.name != "matmul"))
 def _ufunc(h: HostFunction, stmt: ApiStatement) -> str:
-    values, dtypes, result = _operands(h, stmt)
+    values, dtypes, result = operands_of(h, stmt)
     if result.kind in "iu" and dtypes[0] == result:
         wraps = not h.policy.watched & 2
         if (
@@ -199,7 +194,7 @@ def _ufunc(h: HostFunction, stmt: ApiStatement) -> str:
 
 @lowers("ufunc")
 def _foreign_ufunc(h: HostFunction, stmt: ApiStatement) -> str:
-    (values, dtypes, result), function = _operands(h, stmt), stmt.attr("function")
+    (values, dtypes, result), function = operands_of(h, stmt), stmt.attr("function")
     h.constant_index(function)  # its loop must live as long as this code
     value = evaluate(h, "ufunc", dtypes, result, values, function=function)
     failed, onward = h.out.new_label(), h.out.new_label()
@@ -216,7 +211,7 @@ def _foreign_ufunc(h: HostFunction, stmt: ApiStatement) -> str:
 
 @lowers("cast")
 def _cast(h: HostFunction, stmt: ApiStatement) -> str:
-    (value,), (source,), target = _operands(h, stmt)
+    (value,), (source,), target = operands_of(h, stmt)
     is_python = type_of(stmt.inputs[0]).kind is ValueKind.PYTHON_SCALAR
     if is_python and source == _INT and target.kind in "iu" and target != _INT:
         limits = np.iinfo(target)
@@ -226,7 +221,7 @@ def _cast(h: HostFunction, stmt: ApiStatement) -> str:
 
 @lowers("per_item")
 def _per_item(h: HostFunction, stmt: ApiStatement) -> str:
-    values, dtypes, result = _operands(h, stmt)
+    values, dtypes, result = operands_of(h, stmt)
     wide = [evaluate(h, "cast", [d], _FLOAT, [v]) for v, d in zip(values, dtypes, strict=True)]
     return evaluate(
         h, "cast", [_FLOAT], result, [evaluate(h, "divide", [_FLOAT] * 2, _FLOAT, wide)]
@@ -235,7 +230,7 @@ def _per_item(h: HostFunction, stmt: ApiStatement) -> str:
 
 @lowers("py_cast")
 def _python_cast(h: HostFunction, stmt: ApiStatement) -> str:
-    (value,), (source,), target = _operands(h, stmt)
+    (value,), (source,), target = operands_of(h, stmt)
     if target == _INT and source.kind == "f":
         size = evaluate(h, "fabs", [source], source, [value])
         h.require(
@@ -250,7 +245,7 @@ def _python_cast(h: HostFunction, stmt: ApiStatement) -> str:
 @lowers(*(f"py_{name}" for name in _AS_UFUNC))
 def _python_operator(h: HostFunction, stmt: ApiStatement) -> str:
     op, at = _AS_UFUNC[stmt.op.name.removeprefix("py_")], stmt.snapshot
-    values, dtypes, result = _operands(h, stmt)
+    values, dtypes, result = operands_of(h, stmt)
     if op == "divide" and dtypes[0] == _INT:
         for value in values:  # beyond this, Python rounds the exact quotient once
             _within(h, value, -_EXACT_IN_FLOAT, _EXACT_IN_FLOAT, at)
@@ -258,14 +253,14 @@ def _python_operator(h: HostFunction, stmt: ApiStatement) -> str:
         dtypes = [_FLOAT, _FLOAT]
     if dtypes[0] == _FLOAT and op in _DIVISIONS:
         h.require(h.out.value(f"fcmp une double {values[1]}, 0.0"), at)
-    elif result == _INT and (checked := checked_integer(h, op, _INT, values, at, wraps=False)):
-        return checked
+    elif result == _INT and (exact := checked_integer(h, op, _INT, values, at, wraps=False)):
+        return exact
     return evaluate(h, op, dtypes, result, values)
 
 
 @lowers("py_lshift", "py_rshift")
 def _shift(h: HostFunction, stmt: ApiStatement) -> str:
-    (value, count), dtypes, _ = _operands(h, stmt)
+    (value, count), dtypes, _ = operands_of(h, stmt)
     h.require(h.out.value(f"icmp sge i64 {count}, 0"), stmt.snapshot)
     if stmt.op.name == "py_rshift":
         return evaluate(h, "right_shift", dtypes, _INT, [value, count])
@@ -273,65 +268,6 @@ def _shift(h: HostFunction, stmt: ApiStatement) -> str:
     restored = evaluate(h, "right_shift", dtypes, _INT, [shifted, count])
     h.require(h.out.value(f"icmp eq i64 {restored}, {value}"), stmt.snapshot)
     return shifted
-
-
-def _libm(h: HostFunction, name: str, values: Sequence[str]) -> str:
-    # Without `nobuiltin`, LLVM rewrites such calls in ways that change the last bit.
-    types = ", ".join(["double"] * len(values))
-    h.out.declare(f"declare double @{name}({types}) nobuiltin nounwind willreturn memory(none)")
-    return h.out.value(f"call double @{name}({', '.join(f'double {v}' for v in values)})")
-
-
-def _finite(h: HostFunction, value: str, snapshot: Snapshot | None) -> str:
-    h.require(evaluate(h, "isfinite", [_FLOAT], _BOOL, [value]), snapshot)
-    return value
-
-
-def _square_like_pow(h: HostFunction, x: str) -> str:
-    """`pow` is within 0.52 of a last place, so it gives `x * x` unless that was nearly a tie."""
-    out = h.out
-    square = out.value(f"fmul double {x}, {x}")
-    error = h.call(
-        "double",
-        "llvm.fma.f64",
-        f"double {x}",
-        f"double {x}",
-        f"double {out.value(f'fneg double {square}')}",
-    )
-    nudged = out.value(f"fadd double {square}, {out.value(f'fmul double {error}, 1.125')}")
-    clear = out.value(f"fcmp oeq double {nudged}, {square}")
-    normal = out.value(f"fcmp ogt double {square}, {literal(1e-280, _FLOAT)}")
-    start, slow, done = out.current_label, out.new_label(), out.new_label()
-    out.line(
-        f"br i1 {out.value(f'and i1 {clear}, {normal}')}, label %{done}, label %{slow}, {LIKELY}"
-    )
-    out.start_block(slow)
-    exact = _libm(h, "pow", [x, "2.0"])
-    out.line(f"br label %{done}")
-    out.start_block(done)
-    return out.value(f"phi double [{square}, %{start}], [{exact}, %{slow}]")
-
-
-@lowers("py_pow")
-def _power(h: HostFunction, stmt: ApiStatement) -> str:
-    (base, exponent), _, result = _operands(h, stmt)
-    if result == _FLOAT:
-        squares = exponent == literal(2.0, _FLOAT)
-        value = _square_like_pow(h, base) if squares else _libm(h, "pow", [base, exponent])
-        return _finite(h, value, stmt.snapshot)
-    value = "1"
-    for _ in range(int(exponent)):
-        value = _checked(h, "mul", _INT, value, base, stmt.snapshot)
-    return value
-
-
-@lowers("py_math")
-def _math(h: HostFunction, stmt: ApiStatement) -> str:
-    name, values = stmt.attr("name"), _operands(h, stmt)[0]
-    exact = name in ("sqrt", "fabs", "copysign")
-    dtypes = [_FLOAT] * len(values)
-    value = evaluate(h, name, dtypes, _FLOAT, values) if exact else _libm(h, name, values)
-    return _finite(h, value, stmt.snapshot)
 
 
 @lowers("constant")
@@ -342,14 +278,14 @@ def _constant(h: HostFunction, stmt: ApiStatement) -> str:
 
 @lowers("choose")
 def _choose(h: HostFunction, stmt: ApiStatement) -> str:
-    (condition, a, b), _, _ = _operands(h, stmt)
+    (condition, a, b), _, _ = operands_of(h, stmt)
     type_ = value_type(type_of(stmt.outputs[0]))
     return h.out.value(f"select i1 {condition}, {type_} {a}, {type_} {b}")
 
 
 @lowers("index")
 def _index(h: HostFunction, stmt: ApiStatement) -> str:
-    (index, size), _, _ = _operands(h, stmt)
+    (index, size), _, _ = operands_of(h, stmt)
     negative = h.out.value(f"icmp slt i64 {index}, 0")
     wrapped = h.out.value(f"select i1 {negative}, i64 {size}, i64 0")
     position = h.out.value(f"add i64 {index}, {wrapped}")

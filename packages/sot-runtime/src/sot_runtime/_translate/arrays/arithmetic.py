@@ -56,7 +56,7 @@ _SHARED = ("add", "sub", "mul", "neg", "abs", *_DIVISIONS, *COMPARISONS)
 _POWER_SHORTCUTS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
 _HAS_MORE_SHORTCUTS = np.lib.NumpyVersion(np.__version__) < "2.3.0"
 _EXACT_IN_FLOAT = 2**53
-_MAX_UNROLLED_POWER = 64
+_LIKELY_INT = 8
 
 
 def tag_of(value: Value) -> Value:
@@ -91,6 +91,17 @@ def operate(t: Tracer, name: str, *operands: Value, out: Traced | None = None) -
     return elementwise.apply(t, UFUNCS[name], *operands, out=out)
 
 
+def _is_negative(t: Tracer, exponent: Value) -> bool:
+    """It decides the class of a power. An exponent like `n` is expected not to be, unlike `-n`."""
+    known = numbers.expression(exponent)
+    hints = {name: t.graph.hints.get(name, _LIKELY_INT) for name in known.symbols}
+    try:
+        may_be = known.evaluate(hints) < 0
+    except ZeroDivisionError:
+        may_be = False
+    return may_be and t.decide(compute(t, "lt", exponent, 0))
+
+
 def _on_python(
     t: Tracer, name: str, operands: tuple[Value, ...], types: list[MetaTensor]
 ) -> Value | None:
@@ -98,10 +109,8 @@ def _on_python(
     common = float if float in classes else bool if classes == {bool} and name in _BITWISE else int
     if common is float and name in _INTEGRAL:
         return None
-    if name == "pow" and common is int:
-        exponent = operands[1]
-        if not (isinstance(exponent, Const) and 0 <= exponent.value <= _MAX_UNROLLED_POWER):
-            return None
+    if name == "pow" and common is int and _is_negative(t, convert(t, operands[1], int)):
+        common = float
     if common is float and name in COMPARISONS:
         for value, type_ in zip(operands, types, strict=True):
             if python_class(type_) is int:  # Python compares an int with a float exactly
@@ -164,6 +173,9 @@ def _power(t: Tracer, base: Value, exponent: Value, out: Traced | None) -> Value
     if dtype == np.float64:  # NumPy's scalars call the C library's pow, as Python's floats do
         result = compute(t, "pow", convert(t, base, float), convert(t, exponent, float))
         return with_tag(t, result, TRUE)
+    if dtype == np.float32:
+        pair = [elementwise.cast_scalar(t, value, dtype) for value in (base, exponent)]
+        return Traced(t.emit("scalar_power", pair[0], pair[1])) if pair[0] and pair[1] else None
     squares = isinstance(exponent, Const) and type(exponent.value) is int and exponent.value == 2
     if squares and dtype.kind in "iu" and types[0].dtype == dtype:
         return elementwise.apply(t, np.multiply, base, base)

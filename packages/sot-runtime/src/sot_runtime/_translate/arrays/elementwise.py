@@ -33,6 +33,7 @@ from ..core.values import (
 
 Shape = tuple[DimExpr, ...]
 _MAX_LOOP_INPUTS = 3
+_MAX_MULTIPLIED_POWER = 64
 
 
 @cache
@@ -273,6 +274,8 @@ def apply(
         return None
     if foreign:
         result = combine(t, "ufunc", operands, loop[:-1], out, function=ufunc)
+    elif (known := _whole_operand(ufunc, operands, loop)) is not None:
+        result = _with_whole_operand(t, ufunc, operands[0], known, loop[0], out)
     else:
         result = combine(t, ufunc.__name__, operands, loop[:-1], out)
     if result is not None and out is not None and not is_array(result):
@@ -280,6 +283,36 @@ def apply(
     if result is None or out is None:
         return result
     return out if assign(t, out, result) else None
+
+
+def _whole_operand(ufunc: np.ufunc, operands: Sequence[Value], loop: Sequence[DType]) -> int | None:
+    """A constant exponent or divisor of integers, for which there are cheaper operations."""
+    last = operands[-1]
+    if loop[0].kind not in "iu" or not is_array(operands[0]) or not isinstance(last, Const):
+        return None
+    number = int(last.value)
+    if ufunc is np.power:
+        return number if 1 < number <= _MAX_MULTIPLIED_POWER else None
+    is_shift = ufunc in (np.floor_divide, np.remainder) and number.bit_count() == 1
+    return number if is_shift and 0 < number <= np.iinfo(loop[0]).max else None
+
+
+def _with_whole_operand(
+    t: Tracer, ufunc: np.ufunc, array: Value, number: int, dtype: DType, onto: Traced | None
+) -> Traced | None:
+    def step(op: str, a: Value | None, b: Value | None) -> Traced | None:
+        return combine(t, op, [a, b], [dtype, dtype], onto) if a and b else None
+
+    if ufunc is np.remainder:
+        return step("bitwise_and", array, Const(number - 1))
+    if ufunc is np.floor_divide:
+        return step("right_shift", array, Const(number.bit_length() - 1))
+    assert isinstance(array, Traced)
+    power: Traced | None = array
+    for bit in f"{number:b}"[1:]:
+        power = step("multiply", power, power)
+        power = step("multiply", power, array) if bit == "1" else power
+    return power
 
 
 def _narrows(value: Value, dtype: DType) -> bool:
@@ -298,7 +331,7 @@ def _is_generated(ufunc: np.ufunc, loop: Sequence[DType], operands: Sequence[Val
         exponent = operands[1]
         return not isinstance(exponent, Const) or bool(exponent.value >= 0)
     # The flags of NumPy's integer loops do not show in a scalar's result.
-    return any(map(is_array, operands)) or ufunc not in (np.fmod, np.reciprocal)
+    return any(map(is_array, operands)) or ufunc is not np.reciprocal
 
 
 def require_writeable(t: Tracer, array: Traced) -> None:

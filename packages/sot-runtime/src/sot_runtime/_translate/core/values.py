@@ -19,10 +19,8 @@ from sot_sir import Symbol
 
 DType: TypeAlias = np.dtype[Any]
 
-BOOL = MetaTensor(np.bool_, kind=ValueKind.PYTHON_SCALAR)
-INT = MetaTensor(np.int64, kind=ValueKind.PYTHON_SCALAR)
-FLOAT = MetaTensor(np.float64, kind=ValueKind.PYTHON_SCALAR)
-OBJECT = MetaTensor(object, kind=ValueKind.OBJECT)
+BOOL, FLOAT, OBJECT = map(MetaTensor.of, (False, 0.0, None))
+INT = MetaTensor.of(0).replace(value=None)
 
 MAX_RANK = 8
 MAX_STATIC_SIZE = 16  # sizes up to this start as constants, so that loops over them unroll

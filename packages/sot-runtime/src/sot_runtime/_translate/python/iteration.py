@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import indexing
 from ..core import in_graph
-from ..core.in_graph import list_items
+from ..core.in_graph import sequence_items
 from ..core.kinds import Empty, ListKind
 from ..core.numbers import choose, compute, size_of
 from ..core.standard_library import CONTAINERS, ITERATORS, VIEWS
@@ -45,13 +45,9 @@ def cursor(t: Tracer, variant: str, *parts: Value) -> Ref:
 
 
 def _items(t: Tracer, sequence: Value) -> tuple[Value, ...] | None:
-    if is_tuple(sequence):
-        return sequence.parts
     if isinstance(sequence, Const) and isinstance(sequence.value, str):
         return tuple(map(Const, sequence.value)) if len(sequence.value) <= MAX_UNROLLED else None
-    return (
-        list_items(t, sequence) if isinstance(sequence, Ref) and t.holds(sequence, list) else None
-    )
+    return sequence_items(t, sequence)
 
 
 def is_sequence(t: Tracer, value: Value) -> bool:

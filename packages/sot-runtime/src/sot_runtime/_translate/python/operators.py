@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import arithmetic, construction, indexing
 from ..core import in_graph, numbers
-from ..core.in_graph import MAX_KNOWN_ITEMS, list_items
+from ..core.in_graph import MAX_KNOWN_ITEMS, list_items, sequence_items
 from ..core.inputs import class_entry
 from ..core.registry import METHODS, Result, translates
 from ..core.stops import Break, Restart
@@ -93,12 +93,6 @@ def _not(t: Tracer, value: Value, /) -> Result:
     return numbers.compute(t, "not", truth(t, value))
 
 
-def _sequence_items(t: Tracer, value: Value) -> tuple[Value, ...] | None:
-    if is_tuple(value):
-        return value.parts
-    return list_items(t, value) if isinstance(value, Ref) and t.holds(value, list) else None
-
-
 def _like(t: Tracer, sequence: Value, items: tuple[Value, ...]) -> Value:
     return tuple_of(*items) if is_tuple(sequence) else containers.new_list(t, items)
 
@@ -106,11 +100,11 @@ def _like(t: Tracer, sequence: Value, items: tuple[Value, ...]) -> Value:
 def _on_sequences(t: Tracer, name: str, a: Value, b: Value) -> Value | None:
     if name == "mul" and scalar_type(a) is not None:
         a, b = b, a
-    if (first := _sequence_items(t, a)) is None:
+    if (first := sequence_items(t, a)) is None:
         return None
     if name == "mul" and isinstance(b, Const) and type(b.value) is int:
         return _like(t, a, first * b.value) if len(first) * b.value <= MAX_KNOWN_ITEMS else None
-    if is_tuple(a) != is_tuple(b) or (second := _sequence_items(t, b)) is None:
+    if is_tuple(a) != is_tuple(b) or (second := sequence_items(t, b)) is None:
         return None
     if name == "add":
         return _like(t, a, first + second)
@@ -268,8 +262,8 @@ def contains(t: Tracer, container: Value, item: Value, /) -> Result:
                 t.emit("unbox", t.call(Const(operator.contains), [container, item], {}), like=BOOL)
             )
     if (hook := user_hook(t, container, "__contains__")) and not t.state.frame.instruction.arg:
-        return polyfill(t, polyfills.contains, hook, container, item, TRUE)
-    items = _sequence_items(t, container)
+        return polyfill(t, polyfills.contains, hook, container, item)
+    items = sequence_items(t, container)
     type_ = scalar_type(item)
     if items is None or type_ is None or type_.dtype.kind == "f":
         return in_graph.certain(t, operator.contains, BOOL, container, item)
@@ -324,7 +318,7 @@ def get_item(t: Tracer, container: Value, index: Value, /) -> Result | None:
         return None
     if (position := numbers.as_index(t, index)) is not None:
         return iteration.item_at(t, container, position)
-    items = _sequence_items(t, container)
+    items = sequence_items(t, container)
     if items is not None and isinstance(known := _subscript(t, index), slice):
         return _like(t, container, items[known])
     return None

@@ -296,8 +296,8 @@ def not_equal(equal: Function, a: Any, b: Any) -> Any:
     return result if result is NotImplemented else not result
 
 
-def contains(hook: Function, container: Any, item: Any, wanted: bool) -> bool:
-    return bool(hook(container, item)) == wanted
+def contains(hook: Function, container: Any, item: Any) -> bool:
+    return bool(hook(container, item))
 
 
 def length(hook: Function, sized: Any) -> int:

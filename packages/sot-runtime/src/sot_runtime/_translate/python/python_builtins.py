@@ -1,17 +1,12 @@
-"""Rules for Python's builtin functions and for `math`."""
+"""Rules for Python's builtin functions."""
 
 from __future__ import annotations
 
-import math
-import operator
 from abc import ABCMeta
 from functools import partial
 from types import UnionType
 from typing import Any
 
-import numpy as np
-
-from ..arrays import arithmetic, elementwise
 from ..core import in_graph, numbers
 from ..core.inputs import class_entry
 from ..core.registry import Result, translates
@@ -26,27 +21,15 @@ from ..core.values import (
     Cursor,
     Opaque,
     Ref,
-    Traced,
     Value,
     constant,
     is_tuple,
-    scalar_type,
-    tuple_of,
 )
-from . import iteration, polyfills
+from . import iteration, math_rules, polyfills  # noqa: F401  (`math_rules` fills the registry)
 from .calls import call, class_attribute, has_own_class, polyfill, user_hook
 from .exception_objects import is_virtual_exception
 from .iteration import DICT_VIEWS
 from .operators import dict_length
-
-# CPython takes these straight from the C library.
-_LIBM = """acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 fabs log log10
-log1p log2 sin sinh sqrt tan tanh""".split()  # noqa: SIM905
-_LIBM_BINARY = ("atan2", "copysign", "fmod", "pow")
-
-
-def _is_number(value: Value) -> bool:
-    return isinstance(value, Traced) and scalar_type(value) is not None
 
 
 @translates(len)
@@ -85,52 +68,6 @@ def _range(t: Tracer, /, *args: Value) -> Value | None:
 def _slice(t: Tracer, /, *args: Value) -> Value | None:
     parts = (NONE, *args, NONE) if len(args) == 1 else (*args, NONE)[:3]
     return Composite(slice, parts) if 1 <= len(args) <= 3 else None
-
-
-for _cls in (int, float):
-    translates(_cls)(
-        partial(lambda cls, t, x, /: numbers.convert(t, x, cls) if _is_number(x) else None, _cls)
-    )
-translates(operator.index)(lambda t, value, /: numbers.as_index(t, value))
-
-
-@translates(divmod)
-def _divmod(t: Tracer, a: Value, b: Value, /) -> Value | None:
-    if not (scalar_type(a) and scalar_type(b)):
-        return None
-    quotient = arithmetic.operate(t, "floordiv", a, b)
-    remainder = quotient and arithmetic.operate(t, "mod", a, b)
-    return tuple_of(quotient, remainder) if quotient and remainder else None
-
-
-def _to_int(ufunc: np.ufunc, t: Tracer, value: Value, /) -> Value | None:
-    if not isinstance(value, Traced) or not _is_number(value) or value.type.dtype.kind != "f":
-        return None
-    whole = elementwise.apply(t, ufunc, value)
-    return whole and numbers.convert(t, whole, int)
-
-
-translates(round)(partial(_to_int, np.rint))
-translates(math.floor)(partial(_to_int, np.floor))
-translates(math.ceil)(partial(_to_int, np.ceil))
-
-
-def _libm(name: str, arity: int, t: Tracer, /, *args: Value) -> Value | None:
-    if len(args) != arity or not all(map(scalar_type, args)) or not any(map(_is_number, args)):
-        return None
-    operands = [t.operand(numbers.convert(t, arg, float)) for arg in args]
-    return Traced(t.emit("py_math", *operands, name=name))
-
-
-def _classify(ufunc: np.ufunc, t: Tracer, value: Value, /) -> Value | None:
-    found = _is_number(value) and elementwise.apply(t, ufunc, numbers.convert(t, value, float))
-    return numbers.convert(t, found, bool) if found else None
-
-
-for _name in (*_LIBM, *_LIBM_BINARY):
-    translates(getattr(math, _name))(partial(_libm, _name, 1 + (_name in _LIBM_BINARY)))
-for _name in ("isnan", "isinf", "isfinite"):
-    translates(getattr(math, _name))(partial(_classify, getattr(np, _name)))
 
 
 def _is_subclass(t: Tracer, cls: type, classes: Value) -> bool | None:

@@ -89,8 +89,7 @@ def _products_are_fused(dtype: DType) -> bool | None:
         return real + 1j * add_product(a.real, b.imag, a.imag * b.real)
 
     for fused in (True, False):
-        expected = [product(a, b, fused), product(a, b, fused)[::-1], product(a, a, fused)]
-        if np.array_equal([a * b, a[::-1] * b[::-1], np.square(a)], expected):
+        if np.array_equal([a * b, np.square(a)], [product(a, b, fused), product(a, a, fused)]):
             return fused if has_fma() or not fused else None
     return None
 

@@ -31,6 +31,10 @@ def _in_hardware(op: str, x: Lanes, a: str, b: str) -> str:
 
 def _divide_scalars(op: str, x: Lanes, a: str, b: str) -> str:
     """Division by a divisor that is not zero, where the quotient does not overflow."""
+    if op != "fmod" and b.isdigit() and int(b).bit_count() == 1:
+        if op == "remainder":
+            return x.binary("and", a, str(int(b) - 1))
+        return x.binary("ashr" if x.signed else "lshr", a, str(int(b).bit_length() - 1))
     if x.bits < 64 or not b.startswith("%"):  # LLVM turns a constant divisor into a product
         return _in_hardware(op, x, a, b)
     part = "div" if op == "floor_divide" else "rem"

@@ -161,6 +161,8 @@ class Lanes:
 
     def branch(self, mask: str, rare: Callable[[], str], usual: Callable[[], str]) -> str:
         """The value that `rare` writes if any lane of `mask` is set, and else that of `usual`."""
+        if mask == "1":
+            return rare()
         out = self.out
         *labels, done = (out.new_label() for _ in range(3))
         is_set = out.value(f"icmp ne i{self.width} {self._mask_bits(mask)}, 0")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import platform
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -11,9 +10,8 @@ import numpy as np
 
 from .casts import cast
 from .division import DIVISIONS, divide_floats, divide_integers
-from .lanes import BOOL, DOUBLE, SINGLE, Lanes
-
-_IS_GLIBC = platform.libc_ver()[0] == "glibc"
+from .lanes import BOOL, Lanes
+from .libm import hypot
 
 
 def compare_mixed(x: Lanes, y: Lanes, relation: str, a: str, b: str) -> str:
@@ -68,28 +66,6 @@ def _scaled(numerator: float, denominator: float) -> Callable[..., str]:
 def _heaviside(x: Lanes, a: str, at_zero: str) -> str:
     step = x.select(x.negative(a), "zeroinitializer", x.number(1))
     return x.select(x.fcmp("uno", a, a), a, x.select(x.truth(a), step, at_zero))
-
-
-def _hypot(x: Lanes, a: str, b: str) -> str | None:
-    """glibc's `hypotf` rounds the root of the squares as doubles, or else rounds correctly.
-
-    The two agree for a normal result that is not nearly a tie.
-    """
-    if x.dtype != SINGLE or not _IS_GLIBC:
-        return None
-    wide = x.of(DOUBLE)
-    squares = [wide.arithmetic("fmul", each, each) for each in (cast(x, a, wide), cast(x, b, wide))]
-    root, bits = wide.math("sqrt", wide.arithmetic("fadd", *squares), rounds=True), wide.integers()
-    dropped = 1 << 29
-    past_tie = bits.binary(
-        "add", wide.convert("bitcast", root, bits), bits.constant(dropped // 2 + 2)
-    )
-    is_near = bits.compare(
-        "le", bits.binary("and", past_tie, bits.constant(dropped - 1)), bits.constant(4)
-    )
-    is_odd = wide.both(wide.truth(root), wide.fcmp("ult", root, wide.number(np.finfo(SINGLE).tiny)))
-    doubtful, value = x.either(is_near, is_odd), cast(wide, root, x)
-    return x.patched(value, doubtful, lambda one, *pair: one.libm("hypot", *pair), (x, a), (x, b))
 
 
 def ldexp(x: Lanes, counts: Lanes, a: str, count: str) -> str:
@@ -204,7 +180,7 @@ _FLOAT: dict[str, Callable[..., str | None]] = {
     **dict.fromkeys(("radians", "deg2rad"), _scaled(math.pi, 180)),
     **dict.fromkeys(("degrees", "rad2deg"), _scaled(180, math.pi)),
     "heaviside": _heaviside,
-    "hypot": _hypot,
+    "hypot": hypot,
     "absolute": lambda x, a: x.intrinsic("fabs", a),
     "fabs": lambda x, a: x.intrinsic("fabs", a),
     "copysign": lambda x, a, b: x.intrinsic("copysign", a, b),
