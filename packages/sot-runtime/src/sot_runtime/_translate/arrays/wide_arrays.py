@@ -197,6 +197,10 @@ def _apply(
         return None
     if function in (np.multiply, np.square) and loop[-1].kind == "c":
         _require_vector_loop(t, values, onto)
+        if loop[-1] == np.complex64 and any(
+            is_array(value) and value.type.layout is not DataLayout.C for value in values
+        ):
+            return None
     if not is_none(reuses):
         values = _in_numpys_order(t, values[0], values[1], loop[-1])
     result = _combine(t, function.__name__, values, loop[:-1], onto)

@@ -6,7 +6,7 @@ import platform
 
 import numpy as np
 
-from sot_runtime._lower.llvm import converts_halves
+from sot_runtime._lower.llvm import converts_halves, vector_bits
 
 from .complex_numbers import from_parts, interleaved, split
 from .lanes import HALF, SINGLE, DType, Lanes
@@ -73,6 +73,13 @@ def _float_to_int(source: Lanes, a: str, target: Lanes) -> str:
 
 
 def _cast_half(source: Lanes, a: str, target: Lanes) -> str:
+    if source.strict and target.dtype == HALF and 32 * source.width > max(vector_bits(), 256):
+        # LLVM aborts when it has to split a strict conversion to float16 itself.
+        count = source.width // 2
+        old, new = (Lanes(source.out, x.dtype, count, strict=True) for x in (source, target))
+        pieces = (source.shuffle(a, "poison", range(at, at + count)) for at in (0, count))
+        low, high = (_cast_half(old, piece, new) for piece in pieces)
+        return new.shuffle(low, high, range(source.width))
     halves, singles = source.of(HALF), source.of(SINGLE)
     halves.type = halves.type.replace("i16", "half")
     if target.dtype == HALF:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from fractions import Fraction
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -67,31 +65,12 @@ def _negate_part(pairs: Lanes, a: str, part: int) -> str:
 
 
 @cache
-def samples(dtype: DType) -> tuple[Any, Any]:
-    """Two arrays on which the ways of rounding a complex product or quotient all differ."""
-    turns = np.arange(1, 25)
-    return np.exp(turns * 1j).astype(dtype), (np.exp(turns * 2.3j) * turns).astype(dtype)
-
-
-@cache
 def _products_are_fused(dtype: DType) -> bool | None:
     """How NumPy's loop multiplies, which depends on the processor. None if in an unknown way."""
-    a, b = samples(dtype)
-
-    def product(a: Any, b: Any, fused: bool) -> Any:
-        def add_product(*columns: Any) -> Any:
-            if not fused:
-                return columns[0] * columns[1] + columns[2]
-            exact = (map(Fraction, row) for row in np.transpose(columns).tolist())
-            return np.array([float(p * q + r) for p, q, r in exact], a.real.dtype)
-
-        real = add_product(a.real, b.real, -a.imag * b.imag)
-        return real + 1j * add_product(a.real, b.imag, a.imag * b.real)
-
-    for fused in (True, False):
-        if np.array_equal([a * b, np.square(a)], [product(a, b, fused), product(a, a, fused)]):
-            return fused if has_fma() or not fused else None
-    return None
+    step = 2.0 ** -(np.finfo(dtype).nmant // 2 + 2)  # a product of two 1 + step loses its square
+    a = np.full(4, complex(1 + step, 1 + step), dtype)
+    kept = {*(a * a).real, *np.square(a).real, *-(a * a.conj()).imag}
+    return True if kept == {step**2} and has_fma() else False if kept == {0} else None
 
 
 def _multiply(x: Lanes, a: str, b: str) -> str | None:
@@ -113,7 +92,8 @@ def _multiply(x: Lanes, a: str, b: str) -> str | None:
 @cache
 def divides_as_written(dtype: DType) -> bool:
     """Whether NumPy's compiler left the steps of Smith's method unfused."""
-    a, b = samples(dtype)
+    turns = np.arange(1, 33)
+    a, b = np.exp(turns * 1j).astype(dtype), (np.exp(turns * 2.3j) * turns).astype(dtype)
     a, b = a[abs(b.real) > abs(b.imag)], b[abs(b.real) > abs(b.imag)]
     ratio = b.imag / b.real
     scale = 1 / (b.real + b.imag * ratio)
