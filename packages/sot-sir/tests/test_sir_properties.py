@@ -103,7 +103,10 @@ def check_groups(ir, factory, fuse_writes):
             assert (group.inputs, group.outputs) == (statement.inputs, statement.outputs)
             assert all(member.snapshot is None and member.stack for member in group.statements)
             assert "reduce" not in names[:-1]
-            assert not {"reduce", "assign"} <= set(names)
+            if {"reduce", "assign"} <= set(names):
+                assert group.statements[-1].outputs[0].type.dtype.kind != "f" or (
+                    group.statements[-1].attr("ufunc") in ("maximum", "minimum")
+                )
             assert fuse_writes or "assign" not in names or names == ["assign"]
             written = set()
             for member in group.statements:

@@ -1,14 +1,13 @@
-// One run of a kernel: reads its arguments, allocates, decides how to store, and starts threads.
+// One run of a kernel: reads its arguments, allocates its results, and starts threads.
 #include <alloca.h>
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "memory.h"
-#include "overlap.h"
 #include "reduce.h"
-#include "tiles.h"
+#include "stores.h"
+#include "transfer.h"
 
 namespace {
 
@@ -16,27 +15,19 @@ enum Status : int64_t { kFailed = -1, kDone = 0, kRefused = 1 };
 
 constexpr int kCOrder[kMaxRank] = {0, 1, 2, 3, 4, 5, 6, 7};
 
-// A store that is computed into a whole temporary array and copied to its place afterwards.
-struct Deferred {
-  int slot;
-  bool overlaps_itself;
-  char *temporary;
-  Operand target;
-};
-
 // It frees nothing in a destructor: when Python ends a daemon thread that asks for the GIL, that
 // thread's stack unwinds without it.
 class Launcher {
 public:
   static size_t table_bytes(const Plan &plan) {
     return plan.n_operands * (sizeof(Operand) + sizeof(int64_t *)) +
-           plan.n_stores * sizeof(Deferred) + (plan.result_types.size() + 1) * sizeof(Array *);
+           plan.n_stores * sizeof(DeferredStore) + (plan.result_types.size() + 1) * sizeof(Array *);
   }
 
   Launcher(const Plan &plan, const int64_t *arguments, void *tables)
       : plan_(plan), shape_(arguments), n_given_(plan.n_loads + plan.n_stores),
         operands_(static_cast<Operand *>(tables)),
-        deferred_(reinterpret_cast<Deferred *>(operands_ + plan.n_operands)),
+        deferred_(reinterpret_cast<DeferredStore *>(operands_ + plan.n_operands)),
         strides_(reinterpret_cast<const int64_t **>(deferred_ + plan.n_stores)),
         arrays_(reinterpret_cast<Array **>(reinterpret_cast<char *>(strides_ + plan.n_operands))) {
     const int64_t *word = arguments + plan.ndim;
@@ -47,8 +38,6 @@ public:
 
   Status run(Array **results, int64_t *scalar_result) {
     const Status status = allocate_and_compute();
-    for (int i = 0; i < n_deferred_; ++i)
-      release_buffer(deferred_[i].temporary);
     for (int i = 0; i < n_arrays_; ++i) {
       if (status == kDone)
         results[i] = arrays_[i];
@@ -83,7 +72,7 @@ private:
     Operand &operand = operands_[slot];
     operand.data = data;
     operand.itemsize = plan_.itemsizes[slot];
-    operand.rolled = operand.staged = false;
+    operand.rolled = operand.in_place = false;
     for (int axis = 0; axis < plan_.ndim; ++axis)
       operand.strides[axis] = shape_[axis] == 1 ? 0 : strides[axis];
     strides_[slot] = operand.strides;
@@ -102,24 +91,17 @@ private:
     int order[kMaxRank] = {0, 1, 2, 3, 4, 5, 6, 7};
     if (plan_.ndim > 1 && any_order_serves())
       choose_axis_order(plan_.ndim, shape_, strides_, plan_.n_operands, order);
-    for (int slot = plan_.n_loads; slot < n_given_; ++slot)
-      choose_route(slot);
     const Space space(plan_.ndim, shape_, order, operands_, plan_.n_operands);
-    for (int i = 0; i < n_deferred_; ++i) {
-      Deferred &store = deferred_[i];
-      store.target = operands_[store.slot];
-      if (!(store.temporary = allocate_buffer(size * store.target.itemsize)))
-        return kRefused;
-      space.lay_flat(operands_[store.slot], store.temporary);
-    }
-    return compute(space);
+    Stores stores(plan_, space, operands_, deferred_);
+    const Status status = compute(space, stores);
+    stores.release();
+    return status;
   }
 
   // A reduction needs C order, unless it gives one scalar and rounds nothing.
   bool any_order_serves() const {
     const auto &reduction = plan_.reduction;
-    return !reduction || !(reduction->gives_array || reduction->is_sequential ||
-                           (reduction->is_sum && PyTypeNum_ISFLOAT(reduction->typenum)));
+    return !reduction || !(reduction->gives_array || reduction->rounds());
   }
 
   bool allocate_results() {
@@ -220,53 +202,24 @@ private:
     return kDone;
   }
 
-  Region region_of(const Operand &operand) const {
-    return {reinterpret_cast<int64_t>(operand.data), operand.itemsize, plan_.ndim, shape_,
-            operand.strides};
-  }
-
-  // A store goes straight to its array, through a scratch tile, or through a whole temporary.
-  void choose_route(int slot) {
-    Operand &store = operands_[slot];
-    const Region written = region_of(store);
-    const bool overlaps_itself = may_overlap_itself(written);
-    bool defer = plan_.may_refuse || overlaps_itself;
-    for (int i = 0; i < plan_.n_loads && !defer; ++i) {
-      const Operand &load = operands_[i];
-      if (load.data == store.data && load.itemsize == store.itemsize && !load.rolled &&
-          std::equal(load.strides, load.strides + plan_.ndim, store.strides))
-        store.staged = true;
-      else
-        defer = !surely_disjoint(written, region_of(load));
-    }
-    if (defer) {
-      Deferred &deferred = deferred_[n_deferred_++];
-      deferred.slot = slot;
-      deferred.overlaps_itself = overlaps_itself;
-      deferred.temporary = nullptr;
-    }
-  }
-
-  Status compute(const Space &space) {
-    Launch launch{
-        plan_, space, operands_, scalars_, Division(space.size * plan_.cost), {plan_, scalars_}};
-    const Division &division = launch.division;
-    launch.scratch = allocate_buffer(division.participants * TileRunner::scratch_bytes(launch));
-    if (!launch.scratch)
+  Status compute(const Space &space, Stores &stores) {
+    Division division(space.size * plan_.cost);
+    if (!stores.prepare(division))
+      return kRefused;
+    const Tiling tiling(plan_, space, operands_);
+    if (plan_.computes && !tiling.function)
+      return PyErr_Occurred() ? kFailed : kRefused;
+    Launch launch{plan_, space, operands_, scalars_, tiling, division, {plan_, scalars_}};
+    launch.scratch_bytes = TileRunner::scratch_bytes(launch);
+    if (!(launch.scratch = allocate_buffer(division.participants * launch.scratch_bytes)))
       return kRefused;
     PyThreadState *paused = division.is_long ? PyEval_SaveThread() : nullptr;
-    if (plan_.reduction) {
+    if (plan_.reduction)
       run_reduction(launch, split_, totals_);
-    } else {
-      in_parallel(division, [&](Share &share) {
-        TileRunner runner(launch, share.participant);
-        for (int64_t chunk; share.next(chunk);)
-          runner.run_range(chunk_start(space, division, chunk),
-                           chunk_start(space, division, chunk + 1));
-      });
-    }
-    if (n_deferred_ > 0 && !launch.has_refused())
-      copy_deferred(space, division);
+    else
+      stores.run(launch);
+    if (!launch.has_refused())
+      stores.finish(division);
     if (paused)
       PyEval_RestoreThread(paused);
     release_buffer(launch.scratch);
@@ -275,48 +228,16 @@ private:
     return launch.has_refused() ? kRefused : kDone;
   }
 
-  // Chunks are whole rows if there are enough rows, and otherwise whole cache lines.
-  static int64_t chunk_start(const Space &space, const Division &division, int64_t chunk) {
-    if (chunk == 0 || chunk == division.chunks)
-      return chunk == 0 ? 0 : space.size;
-    const int64_t length = space.row_length();
-    const int64_t unit = space.size / length >= 4 * division.chunks ? length : 64;
-    return part_start(space.size / unit, division.chunks, chunk) * unit;
-  }
-
-  // Each thread copies what it computed, which is still in its cache.
-  void copy_deferred(const Space &space, Division division) const {
-    if (std::any_of(deferred_, deferred_ + n_deferred_,
-                    [](const Deferred &store) { return store.overlaps_itself; }))
-      division = Division(0);
-    in_parallel(division, [&](Share &share) {
-      for (int64_t chunk; share.next(chunk);) {
-        const int64_t begin = chunk_start(space, division, chunk);
-        const int64_t count = chunk_start(space, division, chunk + 1) - begin;
-        int64_t index[kMaxRank];
-        space.locate(begin, index);
-        for (const Deferred *store = deferred_; store != deferred_ + n_deferred_; ++store) {
-          const Operand &target = store->target;
-          const int64_t offset = begin * target.itemsize;
-          if (target.flat)
-            std::memcpy(target.data + offset, store->temporary + offset, count * target.itemsize);
-          else
-            space.scatter(target, index, count, store->temporary + offset);
-        }
-      }
-    });
-  }
-
   const Plan &plan_;
   const int64_t *const shape_;
   const int64_t *scalars_;
   const int n_given_; // loads and stores
 
   Operand *const operands_;
-  Deferred *const deferred_;
+  DeferredStore *const deferred_;
   const int64_t **const strides_; // of each operand
   Array **const arrays_;          // allocated so far
-  int n_deferred_ = 0, n_arrays_ = 0;
+  int n_arrays_ = 0;
 
   ReductionShape split_;
   char *totals_ = nullptr;

@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
@@ -37,27 +38,32 @@ std::optional<LoopAddress> find_loop(nb::handle object, const std::vector<int> &
   return std::nullopt;
 }
 
-void init_reduction(Reduction *self, LoopAddress loop, int slot, int typenum, int first_axis,
-                    int end_axis, bool keepdims, bool gives_array, std::optional<uint64_t> identity,
-                    bool is_sum, bool is_sequential, std::optional<int> decisive, int64_t batch) {
-  new (self) Reduction{loop_at(loop), slot,     typenum, first_axis,    end_axis, keepdims,
-                       gives_array,   identity, is_sum,  is_sequential, decisive, batch};
+Fold fold_of(const std::string &ufunc) {
+  const std::string names[] = {"add", "multiply", "maximum", "minimum"};
+  return static_cast<Fold>(std::find(std::begin(names), std::end(names), ufunc) - names);
 }
 
-void init_plan(Plan *self, uintptr_t function, int ndim, int width, int64_t tile_size, double cost,
-               bool foreign, std::vector<uint8_t> rolled, int n_stores, int n_scalars,
-               std::vector<int> itemsizes, std::vector<int> result_types,
+void init_reduction(Reduction *self, LoopAddress loop, int slot, int typenum, int slot_typenum,
+                    int first_axis, int end_axis, bool keepdims, bool gives_array,
+                    std::optional<uint64_t> identity, const std::string &ufunc,
+                    std::optional<int> decisive, int64_t batch) {
+  new (self) Reduction{loop_at(loop), slot,        typenum,  slot_typenum,   first_axis, end_axis,
+                       keepdims,      gives_array, identity, fold_of(ufunc), decisive,   batch};
+}
+
+void init_plan(Plan *self, bool computes, int ndim, int width, double cost, bool foreign,
+               std::vector<uint8_t> rolled, int n_stores, int n_scalars, std::vector<int> itemsizes,
+               std::vector<int> result_types,
                const std::vector<std::tuple<std::vector<int>, int, bool>> &order_steps,
                const std::vector<std::tuple<LoopAddress, std::vector<int>, int>> &calls,
                std::optional<Reduction> reduction, unsigned watched, bool interrupts,
-               nb::handle replayer) {
+               nb::handle replayer, nb::handle compiler) {
   if (ndim > kMaxRank)
     throw nb::value_error("a kernel has at most 8 axes");
   Plan plan{};
-  plan.function = reinterpret_cast<TileFunction>(function);
+  plan.computes = computes;
   plan.ndim = ndim;
   plan.width = width;
-  plan.tile_size = tile_size;
   plan.cost = cost;
   plan.foreign = foreign;
   plan.n_loads = static_cast<int>(rolled.size());
@@ -71,8 +77,12 @@ void init_plan(Plan *self, uintptr_t function, int ndim, int width, int64_t tile
   plan.reduction = reduction;
   plan.watched = flags_from_numpy(watched);
   plan.interrupts = interrupts;
-  plan.may_refuse = foreign || (interrupts && watched != 0);
+  plan.may_refuse = foreign || (watched != 0 && (interrupts || (reduction && reduction->rounds())));
   plan.replayer = nb::weakref(replayer);
+  plan.compiler = nb::weakref(compiler);
+  plan.packed.resize(plan.itemsizes.size());
+  if (reduction)
+    plan.packed[reduction->slot] = true;
   for (const auto &[sources, result, copies] : order_steps)
     plan.order_steps.push_back({sources, result, copies});
   for (const auto &[loop, arguments, exponent_size] : calls) {
@@ -80,22 +90,44 @@ void init_plan(Plan *self, uintptr_t function, int ndim, int width, int64_t tile
       throw nb::value_error("a loop called from a kernel has at most 4 arguments");
     plan.calls.push_back({loop_at(loop), arguments, exponent_size});
     plan.may_refuse |= exponent_size != 0;
+    for (const int slot : arguments)
+      if (slot >= 0)
+        plan.packed[slot] = true;
   }
   new (self) Plan(std::move(plan));
 }
 
 } // namespace
 
+TileFunction Plan::function_for(std::string_view form) const {
+  for (const Variant &variant : variants)
+    if (variant.form == form)
+      return variant.function;
+  try {
+    const auto address = nb::cast<uintptr_t>(compiler()(nb::bytes(form.data(), form.size())));
+    return variants
+        .emplace_back(Variant{std::string(form), reinterpret_cast<TileFunction>(address)})
+        .function;
+  } catch (nb::python_error &error) {
+    if (!error.matches(PyExc_Exception))
+      error.restore();
+    else if (!error.matches(PyExc_RecursionError) && !error.matches(PyExc_MemoryError))
+      error.discard_as_unraisable("SOT's kernel compiler");
+  } catch (const std::bad_alloc &) {
+  }
+  return nullptr;
+}
+
 void bind_plan(nb::module_ &m) {
   m.def("find_loop", find_loop, "ufunc"_a, "typenums"_a);
   nb::class_<Reduction>(m, "ReductionPlan")
       .def("__init__", init_reduction, nb::kw_only(), "loop"_a, "slot"_a, "typenum"_a,
-           "first_axis"_a, "end_axis"_a, "keepdims"_a, "gives_array"_a, "identity"_a.none(),
-           "is_sum"_a, "is_sequential"_a, "decisive"_a.none(), "batch"_a);
+           "slot_typenum"_a, "first_axis"_a, "end_axis"_a, "keepdims"_a, "gives_array"_a,
+           "identity"_a.none(), "ufunc"_a, "decisive"_a.none(), "batch"_a);
   nb::class_<Plan>(m, "Plan")
-      .def("__init__", init_plan, nb::kw_only(), "function"_a, "ndim"_a, "width"_a, "tile_size"_a,
-           "cost"_a, "foreign"_a, "rolled"_a, "n_stores"_a, "n_scalars"_a, "itemsizes"_a,
-           "result_types"_a, "order_steps"_a, "calls"_a, "reduction"_a.none(), "watched"_a,
-           "interrupts"_a, "replayer"_a)
+      .def("__init__", init_plan, nb::kw_only(), "computes"_a, "ndim"_a, "width"_a, "cost"_a,
+           "foreign"_a, "rolled"_a, "n_stores"_a, "n_scalars"_a, "itemsizes"_a, "result_types"_a,
+           "order_steps"_a, "calls"_a, "reduction"_a.none(), "watched"_a, "interrupts"_a,
+           "replayer"_a, "compiler"_a)
       .def_prop_ro("address", [](const Plan &plan) { return reinterpret_cast<uintptr_t>(&plan); });
 }

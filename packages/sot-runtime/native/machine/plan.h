@@ -5,16 +5,39 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "array.h"
 
 class TileRunner;
 
-// Computes `count` elements, at least one vector's worth. A slot points to contiguous elements.
-// The slots are the loads, the stores, the results and then the temporaries.
-using TileFunction = void (*)(char *const *slots, int64_t count, const int64_t *scalars,
+// Where a tile function finds one array. The slots are the loads, the stores, the results and then
+// the temporaries, which are contiguous and need only `data`.
+struct Slot {
+  char *data;
+  int64_t row_stride, plane_stride;
+  char *saved;          // for a load that is overwritten: where its old items go, contiguously
+  int64_t wrap, length; // for a rolled load: after `wrap` items, a row goes back by `length`
+};
+
+struct Box {
+  int64_t planes, rows, columns;
+
+  int64_t size() const { return planes * rows * columns; }
+};
+
+// Computes a box of elements, whose rows are at least one vector long.
+using TileFunction = void (*)(const Slot *slots, const Box *box, const int64_t *scalars,
                               TileRunner *runner);
+
+// A kernel is compiled for each form that it is launched in. A form is the number of loops, and
+// then an `Access` for each operand. `_lower/kernels/form.py` reads it.
+struct Variant {
+  std::string form;
+  TileFunction function;
+};
 
 // One of NumPy's inner loops.
 struct Loop {
@@ -42,27 +65,35 @@ struct OrderStep {
   bool copies;              // made like its one source, rather than by a ufunc
 };
 
+enum class Fold { kSum, kProduct, kMaximum, kMinimum, kOther };
+
 struct Reduction {
   Loop loop;
   int slot;
   int typenum;
+  int slot_typenum; // narrower than `typenum` for a sum that widens its integers itself
   int first_axis, end_axis;
   bool keepdims;
   bool gives_array;
   std::optional<uint64_t> identity; // as an element's bits
-  bool is_sum;
-  bool is_sequential;          // a row cannot be split, as for a product of floats
+  Fold fold;
   std::optional<int> decisive; // a bool after which nothing more need be read
   int64_t batch;               // if not 0, runs of so many items are reduced apart, in turn
+
+  // Whether the order of the items shows in the result. Only then can a flag be raised.
+  bool rounds() const { return PyTypeNum_ISFLOAT(typenum) && fold <= Fold::kProduct; }
+  bool is_sequential() const { return rounds() && fold == Fold::kProduct; }
 };
 
 struct Plan {
-  TileFunction function; // null if a reduction reads a load and nothing else happens
+  // Null, with an exception set or not, if the form cannot be compiled now. Needs the GIL.
+  TileFunction function_for(std::string_view form) const;
+
+  bool computes; // false if a reduction reads a load and nothing else happens
   int ndim;
-  int width;         // elements in a vector
-  int64_t tile_size; // a multiple of 64, and at least 256
-  double cost;       // estimated nanoseconds for an element
-  bool foreign;      // calls a loop that may set an exception; the cost is then 0
+  int width;    // elements in a vector, at most 64
+  double cost;  // estimated nanoseconds for an element
+  bool foreign; // calls a loop that may set an exception; the cost is then 0
   int n_loads, n_stores, n_scalars;
   std::vector<int> itemsizes;  // of each slot
   std::vector<uint8_t> rolled; // of each load
@@ -72,12 +103,15 @@ struct Plan {
   std::optional<Reduction> reduction;
   unsigned watched; // FE_* bits
   bool interrupts;
-  nanobind::object replayer; // a weak reference, since the collector cannot see into a plan
+  // Weak references, since the collector cannot see into a plan.
+  nanobind::object replayer, compiler;
+  mutable std::vector<Variant> variants;
 
   // Derived.
-  int n_operands;        // loads, stores and results
-  int bytes_per_element; // over all slots
-  bool may_refuse;       // after some tiles have run
+  int n_operands;              // loads, stores and results
+  int bytes_per_element;       // over all slots
+  std::vector<uint8_t> packed; // of each slot: NumPy's loops or the reduction need it contiguous
+  bool may_refuse;             // after some tiles have run
 };
 
 void bind_plan(nanobind::module_ &m);

@@ -4,37 +4,26 @@
 #include <cstring>
 
 #include "float_flags.h"
+#include "folds.h"
+#include "transfer.h"
 
 namespace {
 
 using Item = uint64_t; // one element, in the low bytes
 
-constexpr int64_t kPairwiseUnroll = 8; // NumPy adds fewer elements than this from left to right
+constexpr int64_t kShortRow = 8; // NumPy reduces fewer elements than this from left to right
 constexpr int kMaxSplitDepth = 9;
 
-// Where NumPy's pairwise sum divides a run of more than 128 elements.
-int64_t first_half(int64_t count) { return count / 2 / kPairwiseUnroll * kPairwiseUnroll; }
-
 char *bytes_of(Item &item) { return reinterpret_cast<char *>(&item); }
-
-template <class Float>
-void add_short_rows(char *totals, const char *rows, int64_t count, int64_t length) {
-  const auto *row = reinterpret_cast<const Float *>(rows);
-  for (int64_t column = 0; column < length; ++column) {
-    Float total = reinterpret_cast<Float *>(totals)[column];
-    for (int64_t i = 0; i < count; ++i)
-      total += row[i * length + column];
-    reinterpret_cast<Float *>(totals)[column] = total;
-  }
-}
 
 // One thread's part in a reduction.
 class Reducer {
 public:
   Reducer(Launch &launch, int participant, ReductionShape shape, char *output)
       : launch_(launch), runner_(launch, participant), reduction_(*launch.plan.reduction),
-        shape_(shape), output_(output), itemsize_(native_itemsize(reduction_.typenum)),
-        tile_size_(launch.plan.tile_size) {}
+        folds_(reduction_), shape_(shape), output_(output),
+        itemsize_(native_itemsize(reduction_.typenum)),
+        term_size_(native_itemsize(reduction_.slot_typenum)), tile_size_(launch.tiling.size) {}
   Reducer(const Reducer &) = delete;
   ~Reducer() { check_flags(); }
 
@@ -46,25 +35,30 @@ public:
       Item total = run(begin, batch);
       for (int64_t done = batch; done < count; done += batch) {
         Item part = run(begin + done, std::min(batch, count - done));
-        fold(total, bytes_of(part), 1);
+        combine(total, part);
       }
       return total;
     }
     if (count <= tile_size_)
       return fold_new(tile(begin, count), count);
-    if (reduction_.is_sequential) {
-      Item total = *reduction_.identity;
-      for (int64_t done = 0; done < count; done += tile_size_) {
-        const int64_t part = std::min(tile_size_, count - done);
-        fold(total, tile(begin + done, part), part);
-      }
+    if (reduction_.rounds() && !reduction_.is_sequential()) {
+      const int64_t half = first_half(count);
+      Item total = run(begin, half);
+      combine(total, run(begin + half, count - half));
       return total;
     }
-    const int64_t half = first_half(count);
-    Item total = run(begin, half);
-    if (!reduction_.decisive || total != static_cast<Item>(*reduction_.decisive)) {
-      Item rest = run(begin + half, count - half);
-      fold(total, bytes_of(rest), 1);
+    Item total = 0;
+    for (int64_t at = begin, end = begin + count, part; at < end && !launch_.has_refused();
+         at += part) {
+      part = runner_.tile_length(at, end);
+      if (at == begin)
+        total = fold_new(tile(at, part), part);
+      else if (reduction_.is_sequential())
+        fold(total, tile(at, part), part);
+      else
+        combine(total, fold_new(tile(at, part), part));
+      if (reduction_.decisive && total == static_cast<Item>(*reduction_.decisive))
+        break;
     }
     return total;
   }
@@ -78,14 +72,19 @@ public:
         store(totals, run(row * length, length));
         continue;
       }
-      const int64_t rows = std::min(rows_per_tile, end - row), row_bytes = length * itemsize_;
+      const int64_t rows = std::min(rows_per_tile, end - row), row_bytes = length * term_size_;
       char *items = tile(row * length, rows * length);
-      if (length < kPairwiseUnroll && rows > length) {
+      const bool has_fold = folds_.along && length <= folds_.longest_row;
+      if (!has_fold && length < kShortRow && rows > length) {
         for (int64_t column = 0; column < length; ++column)
           accumulate(totals, items + column * itemsize_, row_bytes, rows, column == 0);
-      } else {
-        for (int64_t i = 0; i < rows; ++i)
-          store(totals + i * itemsize_, fold_new(items + i * row_bytes, length));
+        continue;
+      }
+      for (int64_t i = 0; i < rows; ++i) {
+        if (has_fold)
+          i += folds_.along(totals + i * itemsize_, items + i * row_bytes, rows - i, length);
+        if (i < rows)
+          store(totals + i * itemsize_, fold_by_numpy(items + i * row_bytes, length));
       }
     }
   }
@@ -101,8 +100,8 @@ public:
       char *items = tile(row * inner, rows * inner);
       for (row += rows; rows > 0;) {
         const int64_t count = std::min(rows, shape_.length - combined);
-        accumulate_rows(totals, items, count, combined == 0);
-        items += count * row_bytes;
+        accumulate_rows(totals, items, count, inner, combined == 0);
+        items += count * inner * term_size_;
         rows -= count;
         if ((combined += count) == shape_.length) {
           combined = 0;
@@ -117,8 +116,23 @@ public:
     char *totals = output_ + (outer * shape_.inner + column) * itemsize_;
     for (int64_t row = 0; row < shape_.length && !launch_.has_refused(); ++row) {
       char *items = tile((outer * shape_.length + row) * shape_.inner + column, count);
-      accumulate(totals, items, itemsize_, count, row == 0);
+      accumulate_rows(totals, items, 1, count, row == 0);
     }
+  }
+
+  void combine(Item &total, Item part) const { fold(total, bytes_of(part), 1); }
+
+  void store(char *target, Item item) const { fill_items(target, &item, itemsize_, 1); }
+
+private:
+  void check_flags() {
+    if (take_flags(launch_.plan.watched) && reduction_.rounds())
+      launch_.refuse();
+  }
+
+  char *tile(int64_t begin, int64_t count) {
+    check_flags();
+    return runner_.run_tile(begin, count);
   }
 
   void fold(Item &total, char *items, int64_t count) const {
@@ -127,23 +141,17 @@ public:
     reduction_.loop(arguments, count, steps);
   }
 
-  void store(char *target, Item item) const { fill_items(target, &item, itemsize_, 1); }
-
-private:
-  void check_flags() {
-    if (take_flags(launch_.plan.watched))
-      launch_.refuse();
-  }
-
-  char *tile(int64_t begin, int64_t count) {
-    check_flags();
-    runner_.run_tile(begin, count);
-    return runner_.slot(reduction_.slot);
-  }
-
-  // Starting every part of a sum from 0.0 changes only the signs of zeros, and NumPy's own first
-  // 0.0 erases those.
   Item fold_new(char *items, int64_t count) const {
+    if (reduction_.fold != Fold::kSum || !folds_.along)
+      return fold_by_numpy(items, count);
+    alignas(Item) char total[sizeof(Item)];
+    folds_.along(total, items, 1, count);
+    Item item = 0;
+    std::memcpy(&item, total, itemsize_);
+    return item;
+  }
+
+  Item fold_by_numpy(char *items, int64_t count) const {
     Item total = reduction_.identity.value_or(0);
     if (!reduction_.identity) {
       fill_items(bytes_of(total), items, itemsize_, 1);
@@ -158,9 +166,7 @@ private:
   // Combines each of `count` items with a total of its own.
   void accumulate(char *totals, char *items, int64_t stride, int64_t count, bool is_first) const {
     if (is_first && !reduction_.identity) {
-      for (int64_t i = 0; i < count; ++i)
-        fill_items(totals + i * itemsize_, items + i * stride, itemsize_, 1);
-      return;
+      return copy_items(totals, itemsize_, items, stride, itemsize_, count);
     }
     if (is_first)
       fill_items(totals, &*reduction_.identity, itemsize_, count);
@@ -169,25 +175,24 @@ private:
     reduction_.loop(arguments, count, steps);
   }
 
-  void accumulate_rows(char *totals, char *items, int64_t rows, bool is_first) const {
-    const int64_t inner = shape_.inner;
-    // For a few columns, a call for each row would cost far more than the additions.
-    if (reduction_.is_sum && inner <= 8 && PyTypeNum_ISFLOAT(reduction_.typenum)) {
+  void accumulate_rows(char *totals, char *items, int64_t rows, int64_t length,
+                       bool is_first) const {
+    if (folds_.across) {
       if (is_first)
-        std::memset(totals, 0, inner * itemsize_);
-      (itemsize_ == 4 ? add_short_rows<float> : add_short_rows<double>)(totals, items, rows, inner);
-      return;
+        fill_items(totals, &*reduction_.identity, itemsize_, length);
+      return folds_.across(totals, items, rows, length);
     }
     for (int64_t i = 0; i < rows; ++i)
-      accumulate(totals, items + i * inner * itemsize_, itemsize_, inner, is_first && i == 0);
+      accumulate(totals, items + i * length * itemsize_, itemsize_, length, is_first && i == 0);
   }
 
   Launch &launch_;
   TileRunner runner_;
   const Reduction &reduction_;
+  const Folds folds_;
   const ReductionShape shape_;
   char *const output_;
-  const int itemsize_;
+  const int itemsize_, term_size_;
   const int64_t tile_size_;
 };
 
@@ -224,19 +229,19 @@ void reduce_split_rows(Launch &launch, ReductionShape shape, char *output, int d
   Reducer reducer(launch, 0, shape, output);
   for (int64_t step = 1; step < int64_t{1} << depth; step *= 2)
     for (int64_t unit = 0; unit < units; unit += 2 * step)
-      reducer.fold(partials[unit], bytes_of(partials[unit + step]), 1);
+      reducer.combine(partials[unit], partials[unit + step]);
   const int itemsize = native_itemsize(launch.plan.reduction->typenum);
   for (int64_t row = 0; row < shape.outer; ++row)
     reducer.store(output + row * itemsize, partials[row << depth]);
 }
 
 int split_depth(const Launch &launch, ReductionShape shape) {
-  if (launch.plan.reduction->is_sequential || launch.plan.reduction->batch)
+  if (launch.plan.reduction->is_sequential() || launch.plan.reduction->batch)
     return 0;
   const int64_t wanted = std::min<int64_t>(launch.division.chunks, 1 << (kMaxSplitDepth - 1));
   int depth = 0;
   // Split only where one thread would too, so that the result does not depend on their number.
-  while (shape.outer << depth < wanted && shape.length >> depth >= 2 * launch.plan.tile_size)
+  while (shape.outer << depth < wanted && shape.length >> depth >= 2 * launch.tiling.size)
     ++depth;
   return depth;
 }
@@ -256,7 +261,7 @@ void run_reduction(Launch &launch, ReductionShape shape, char *output) {
                      [](Reducer &reducer, int64_t outer, int64_t end) {
                        reducer.across_short_rows(outer, end);
                      });
-  const int64_t to_fit = (shape.inner - 1) / launch.plan.tile_size + 1;
+  const int64_t to_fit = (shape.inner - 1) / launch.tiling.size + 1;
   const int64_t to_share = std::min(launch.division.participants / shape.outer, shape.inner / 64);
   const int64_t blocks = std::max(to_fit, to_share);
   for_units(launch, shape, output, shape.outer * blocks,

@@ -5,16 +5,32 @@
 
 #include "array.h"
 
+// How a tile function steps along an operand's rows. Values from 1 to kWidestStep count items.
+enum Access : uint8_t {
+  kRepeated = 0,
+  kContiguous = 1,
+  kWidestStep = 4,
+  kReversed = 5,
+  kRolled = 6,
+  kStepMask = 7,
+  kInPlace = 8,   // a store over a load, or that load if its old items must be saved
+  kStreamed = 16, // a store that goes past the caches
+};
+
 struct Operand {
   char *data;
   int itemsize;
   bool rolled;
-  bool staged; // a store that must wait in a scratch tile until the tile's loads are done
+  bool in_place; // a load and a store of the very same items
 
   // Set by Space.
-  bool flat;     // contiguous over the whole space
-  bool unit;     // contiguous along each row
-  bool periodic; // the same in every row
+  bool flat;      // contiguous over the whole space
+  bool unit;      // contiguous along each row
+  int64_t period; // after so many elements the same ones come again
+
+  // Set by Tiling.
+  bool direct; // used where it lies, and not through a scratch tile
+  uint8_t access;
 
   int64_t strides[kMaxRank];
   int64_t starts[kMaxRank]; // if rolled: where in the array each axis begins
@@ -31,11 +47,12 @@ struct Space {
   Space(int rank, const int64_t *sizes, const int *order, Operand *operands, int count);
 
   int64_t row_length() const { return shape[ndim - 1]; }
+  int64_t plane_size() const { return ndim > 1 ? shape[ndim - 2] * row_length() : size; }
   void locate(int64_t position, int64_t *index) const;
 
-  // Moves to the next row, leaving the column alone.
-  void next_row(int64_t *index) const {
-    for (int axis = ndim - 2; axis >= 0 && ++index[axis] == shape[axis]; --axis)
+  // Moves along an axis by `count`, at most to its end, which carries into the axes before it.
+  void advance(int64_t *index, int axis, int64_t count) const {
+    for (; axis >= 0 && (index[axis] += count) == shape[axis]; --axis, count = 1)
       index[axis] = 0;
   }
 
@@ -47,16 +64,13 @@ struct Space {
     return index < shape[axis] ? index : index - shape[axis];
   }
 
-  char *row_start(const Operand &operand, const int64_t *index) const {
-    char *row = operand.data;
-    for (int axis = 0; axis < ndim - 1; ++axis)
-      row += unrolled(operand, axis, index[axis]) * operand.strides[axis];
-    return row;
+  // The offset in bytes that the first `axes` of an index give.
+  int64_t offset(const Operand &operand, const int64_t *index, int axes) const {
+    int64_t bytes = 0;
+    for (int axis = 0; axis < axes; ++axis)
+      bytes += unrolled(operand, axis, index[axis]) * operand.strides[axis];
+    return bytes;
   }
-
-  // Copy `count` elements, from `index` on, between an operand and contiguous memory.
-  void gather(const Operand &operand, const int64_t *index, int64_t count, char *tile) const;
-  void scatter(const Operand &operand, const int64_t *index, int64_t count, char *tile) const;
 
   // Makes `operand` a contiguous array at `data`, in the order of the elements' numbers.
   void lay_flat(Operand &operand, char *data) const;
@@ -68,6 +82,3 @@ struct Space {
 private:
   void classify(Operand &operand) const;
 };
-
-// Repeats the item at `item` over `count` items at `target`.
-void fill_items(char *target, const void *item, int itemsize, int64_t count);

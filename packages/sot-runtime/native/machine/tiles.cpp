@@ -1,9 +1,12 @@
 #include "tiles.h"
 
+#include <alloca.h>
+
 #include <algorithm>
 #include <cstring>
 
 #include "float_flags.h"
+#include "transfer.h"
 
 namespace {
 
@@ -12,18 +15,38 @@ constexpr int64_t kLongestBufferedRow = 4096; // NumPy copies rows if two fit in
 
 int64_t round_to_line(int64_t count) { return (count + kCacheLine - 1) & -kCacheLine; }
 
+// A last, short row may be computed as a whole vector.
 int64_t tile_capacity(const Launch &launch) {
-  return std::min(launch.plan.tile_size, round_to_line(launch.space.size));
+  return std::min(launch.tiling.size, launch.space.size) + launch.plan.width;
 }
 
-// Room for a TileRunner's tables.
-int64_t table_bytes(const Plan &plan) {
-  return round_to_line(8 * plan.itemsizes.size() + 40 * plan.n_operands + plan.calls.size());
+// The period of a load that is copied only once, since every tile is a part of that copy; or 0.
+int64_t kept_period(const Launch &launch, int slot) {
+  if (slot >= launch.plan.n_loads)
+    return 0;
+  const Operand &load = launch.operands[slot];
+  const bool pays = load.period <= launch.tiling.size && launch.space.size > 2 * launch.tiling.size;
+  return pays && !load.direct ? load.period : 0;
+}
+
+// The extra line keeps tiles out of each other's cache sets.
+int64_t buffer_bytes(const Launch &launch, int slot) {
+  const int64_t count = tile_capacity(launch) + kept_period(launch, slot);
+  return round_to_line(count * launch.plan.itemsizes[slot]) + kCacheLine;
+}
+
+int64_t short_row_bytes(const Plan &plan, int slot) {
+  return kWidestStep * plan.width * plan.itemsizes[slot];
+}
+
+int64_t stride_of(const Operand &operand) {
+  const int step = operand.access & kStepMask;
+  return (step == kReversed ? -1 : step == kRolled ? 1 : step) * operand.itemsize;
 }
 
 template <class T> T *carve(char *&memory, size_t count) {
   T *table = reinterpret_cast<T *>(memory);
-  memory += count * sizeof(T);
+  memory += round_to_line(count * sizeof(T));
   return table;
 }
 
@@ -38,38 +61,37 @@ bool any_negative(const char *items, int itemsize, npy_intp step, int64_t count)
 
 size_t TileRunner::scratch_bytes(const Launch &launch) {
   const Plan &plan = launch.plan;
-  return table_bytes(plan) + plan.bytes_per_element * tile_capacity(launch) +
-         kCacheLine * plan.itemsizes.size();
+  const int n_slots = static_cast<int>(plan.itemsizes.size());
+  int64_t bytes = n_slots * (sizeof(Slot) + sizeof(Place)) + plan.calls.size() + 3 * kCacheLine;
+  for (int slot = 0; slot < n_slots; ++slot)
+    bytes += buffer_bytes(launch, slot) + short_row_bytes(plan, slot);
+  return round_to_line(bytes);
 }
 
 TileRunner::TileRunner(Launch &launch, int participant)
     : launch_(launch), plan_(launch.plan), space_(launch.space) {
-  static_assert(sizeof(Buffer) + sizeof *row_steps_ + sizeof *irregular_ <= 40);
-  const int n_slots = static_cast<int>(plan_.itemsizes.size()), n_operands = plan_.n_operands;
-  char *memory = launch.scratch + (participant ? participant * scratch_bytes(launch) : 0);
-  char *tile = memory + table_bytes(plan_);
-  slots_ = carve<char *>(memory, n_slots);
-  buffers_ = carve<Buffer>(memory, n_operands);
-  row_steps_ = carve<int64_t>(memory, n_operands);
-  irregular_ = carve<int>(memory, n_operands);
+  const int n_slots = static_cast<int>(plan_.itemsizes.size()), last = space_.ndim - 1;
+  char *memory = launch.scratch + participant * launch.scratch_bytes;
+  slots_ = carve<Slot>(memory, n_slots);
+  places_ = carve<Place>(memory, n_slots);
   seen_flags_ = carve<uint8_t>(memory, plan_.calls.size());
   std::fill_n(seen_flags_, plan_.calls.size(), 0);
 
-  const int64_t capacity = tile_capacity(launch);
   for (int i = 0; i < n_slots; ++i) {
-    slots_[i] = tile;
-    if (i < n_operands)
-      buffers_[i] = {tile, nullptr, 0};
-    // The gap keeps tiles out of each other's cache sets.
-    tile += plan_.itemsizes[i] * capacity + kCacheLine;
-  }
-  for (int i = 0; i < n_operands && space_.ndim > 1; ++i) {
+    const int64_t size = plan_.itemsizes[i], length = space_.row_length();
+    slots_[i] = {memory, length * size, space_.plane_size() * size, memory, 0, length};
+    places_[i] = {nullptr, memory, memory, false};
+    memory += buffer_bytes(launch, i);
+    if (i >= plan_.n_operands)
+      continue;
     const Operand &operand = launch.operands[i];
-    const bool regular = operand.unit && !operand.rolled && !operand.staged;
-    row_steps_[i] = regular ? operand.strides[space_.ndim - 2] : 0;
-    if (!regular)
-      irregular_[n_irregular_++] = i;
+    places_[i].origin = operand.data;
+    if (operand.direct && last >= 1)
+      slots_[i].row_stride = operand.strides[last - 1];
+    if (operand.direct && last >= 2)
+      slots_[i].plane_stride = operand.strides[last - 2];
   }
+  short_rows_ = memory;
   take_flags(plan_.watched); // raised before the launch, so not ours
 }
 
@@ -77,114 +99,164 @@ inline void TileRunner::seek(int64_t position) {
   if (position != position_) {
     space_.locate(position, index_);
     position_ = position;
-    after_whole_row_ = false;
   }
 }
 
-// Repeats the first element up to a whole vector, so that the extra lanes raise no new flag.
-inline void TileRunner::pad(char *tile, int itemsize) const {
-  if (count_ < plan_.width)
-    fill_items(tile + count_ * itemsize, tile, itemsize, plan_.width - count_);
+// How far an outer axis goes on from here before it ends, or a rolled load wraps around.
+inline int64_t TileRunner::straight_run(int axis) const {
+  int64_t furthest = index_[axis];
+  for (int i = 0; i < plan_.n_loads; ++i)
+    if (const Operand &load = launch_.operands[i]; load.rolled && load.direct)
+      furthest = std::max(furthest, space_.unrolled(load, axis, index_[axis]));
+  return space_.shape[axis] - furthest;
 }
 
-void TileRunner::gather(int index, bool in_one_row) {
-  const Operand &operand = launch_.operands[index];
-  Buffer &buffer = buffers_[index];
+inline Box TileRunner::next_box(int64_t most) const {
+  if (launch_.tiling.depth == 1)
+    return {1, 1, most};
   const int last = space_.ndim - 1;
-  const bool repeats = operand.periodic || (in_one_row && operand.strides[last] == 0);
-  const char *source = nullptr;
-  if (repeats && count_ >= plan_.width) {
-    source = space_.row_start(operand, index_) + index_[last] * operand.strides[last];
-    if (source == buffer.source && count_ <= buffer.count)
-      return;
-  }
-  space_.gather(operand, index_, count_, buffer.data);
-  pad(buffer.data, operand.itemsize);
-  buffer.source = source;
-  buffer.count = count_;
+  const int64_t length = space_.row_length();
+  if (index_[last] != 0 || most < length)
+    return {1, 1, std::min(most, length - index_[last])};
+  const int64_t rows = straight_run(last - 1);
+  if (rows * length > most)
+    return {1, most / length, length};
+  if (launch_.tiling.depth == 2 || rows < space_.shape[last - 1])
+    return {1, rows, length};
+  return {std::min(straight_run(last - 2), most / space_.plane_size()), rows, length};
 }
 
-// Points an operand's slot at its own memory if it can, and otherwise at its scratch tile.
-inline void TileRunner::place(int index, bool in_one_row) {
-  const Operand &operand = launch_.operands[index];
-  if (count_ >= plan_.width && !operand.staged) {
-    if (operand.flat) {
-      slots_[index] = operand.data + position_ * operand.itemsize;
-      return;
-    }
-    if (operand.unit && in_one_row) {
-      const int64_t column = index_[space_.ndim - 1];
-      slots_[index] = space_.row_start(operand, index_) + column * operand.itemsize;
-      return;
-    }
-  }
-  slots_[index] = buffers_[index].data;
-  if (index < plan_.n_loads)
-    gather(index, in_one_row);
-}
-
-inline void TileRunner::write_back(int index) {
-  const Operand &operand = launch_.operands[index];
-  if (operand.flat)
-    std::memcpy(operand.data + position_ * operand.itemsize, slots_[index],
-                count_ * operand.itemsize);
-  else
-    space_.scatter(operand, index_, count_, slots_[index]);
-}
-
-void TileRunner::run_tile(int64_t begin, int64_t count) {
-  seek(begin);
-  count_ = count;
-  const int last = space_.ndim - 1, n_operands = plan_.n_operands;
-  const int64_t length = space_.row_length(), end_column = index_[last] + count;
-  const bool is_whole_row = count == length && end_column == length && count >= plan_.width;
-  if (is_whole_row && after_whole_row_ && last > 0 && index_[last - 1] != 0) {
-    for (int i = 0; i < n_operands; ++i)
-      slots_[i] += row_steps_[i];
-    for (int i = 0; i < n_irregular_; ++i)
-      place(irregular_[i], true);
+// Finds an operand's items for the current box, which for a load may mean copying them.
+inline void TileRunner::place(int slot, char *buffer, bool in_one_row) {
+  const Operand &operand = launch_.operands[slot];
+  Place &place = places_[slot];
+  const int last = space_.ndim - 1;
+  if (operand.direct && operand.flat) {
+    place.items = place.origin + position_ * operand.itemsize;
+  } else if (operand.direct || (in_one_row && operand.unit && !operand.in_place)) {
+    place.items = place.origin + space_.offset(operand, index_, space_.ndim);
+    slots_[slot].wrap = space_.row_length() - space_.unrolled(operand, last, index_[last]);
+  } else if (const int64_t period = kept_period(launch_, slot)) {
+    constexpr int64_t start[kMaxRank] = {};
+    if (!place.holds_period)
+      gather(space_, operand, start, tile_capacity(launch_) + period, place.buffer);
+    place.holds_period = true;
+    place.items = place.buffer + position_ % period * operand.itemsize;
   } else {
-    for (int i = 0; i < n_operands; ++i)
-      place(i, end_column <= length);
+    place.items = buffer;
+    if (slot < plan_.n_loads)
+      gather(space_, operand, index_, count_, buffer);
   }
+}
 
-  if (plan_.function)
-    plan_.function(slots_, std::max<int64_t>(count, plan_.width), launch_.scalars, this);
+// Widens the box to one vector. The extra lanes repeat the first, and so raise no new flag.
+void TileRunner::run_short_row() {
+  const int64_t width = plan_.width;
+  char *memory = short_rows_;
+  for (int i = 0; i < plan_.n_operands; memory += short_row_bytes(plan_, i++)) {
+    const Operand &operand = launch_.operands[i];
+    const int size = operand.itemsize;
+    const int64_t stride = stride_of(operand);
+    char *row = slots_[i].data = stride < 0 ? memory + (width - 1) * size : memory;
+    if (i >= plan_.n_loads)
+      continue;
+    if ((operand.access & kStepMask) == kRolled)
+      gather(space_, operand, index_, count_, row);
+    else
+      copy_items(row, stride, places_[i].items, stride, size, count_);
+    copy_items(row + count_ * stride, stride, places_[i].items, 0, size, width - count_);
+    slots_[i].wrap = width;
+  }
+  const Box box{1, 1, width};
+  launch_.tiling.function(slots_, &box, launch_.scalars, this);
+  for (int i = plan_.n_loads; i < plan_.n_operands; ++i) {
+    const int64_t stride = stride_of(launch_.operands[i]);
+    copy_items(places_[i].items, stride, slots_[i].data, stride, plan_.itemsizes[i], count_);
+  }
+}
+
+void TileRunner::keep_witnesses() {
+  char **loads = static_cast<char **>(alloca(plan_.n_loads * sizeof(char *)));
+  for (int i = 0; i < plan_.n_loads; ++i) {
+    const Operand &load = launch_.operands[i];
+    loads[i] = load.direct ? places_[i].buffer : places_[i].items;
+    if (load.direct && !(load.access & kInPlace))
+      gather(space_, load, index_, count_, loads[i]);
+  }
+  launch_.witnesses.add(loads, count_, launch_.division.is_long);
+  take_flags(plan_.watched); // Python may have run
+}
+
+inline void TileRunner::run_box(const Box &box) {
+  if (count_ < plan_.width)
+    run_short_row();
+  else
+    launch_.tiling.function(slots_, &box, launch_.scalars, this);
   if (take_flags(plan_.watched) || flagged_) {
     flagged_ = false;
-    if (plan_.interrupts) {
-      launch_.refuse();
-    } else {
-      launch_.witnesses.add(slots_, count, launch_.division.is_long);
-      take_flags(plan_.watched); // Python may have run
-    }
+    plan_.interrupts ? launch_.refuse() : keep_witnesses();
   }
-  for (int i = plan_.n_loads; i < n_operands; ++i)
-    if (slots_[i] == buffers_[i].data)
-      write_back(i);
+}
 
-  after_whole_row_ = is_whole_row;
-  position_ = end_column <= length ? begin + count : -1;
-  index_[last] = end_column;
-  if (end_column == length) {
-    index_[last] = 0;
-    space_.next_row(index_);
+char *TileRunner::run_tile(int64_t begin, int64_t count) {
+  seek(begin);
+  const int last = space_.ndim - 1, reduced = plan_.reduction ? plan_.reduction->slot : -1;
+  const bool in_one_row = index_[last] + count <= space_.row_length();
+  char *terms = nullptr;
+  for (int64_t done = 0; done < count; done += count_) {
+    const Box box = next_box(count - done);
+    count_ = box.size();
+    // The boxes of a tile put their terms side by side.
+    const auto buffer = [&](int slot) {
+      return places_[slot].buffer + (slot == reduced ? done * plan_.itemsizes[slot] : 0);
+    };
+    for (int i = 0; i < plan_.n_operands; ++i) {
+      place(i, buffer(i), in_one_row);
+      slots_[i].data = places_[i].items;
+    }
+    if (reduced >= plan_.n_operands)
+      slots_[reduced].data = buffer(reduced);
+    if (reduced >= 0 && done == 0)
+      terms = slots_[reduced].data;
+    if (plan_.computes)
+      run_box(box);
+    for (int i = plan_.n_loads; i < plan_.n_operands; ++i) {
+      if (places_[i].items == buffer(i)) {
+        Operand target = launch_.operands[i];
+        target.data = places_[i].origin;
+        scatter(space_, target, index_, count_, places_[i].items);
+      }
+    }
+    position_ += count_;
+    if (launch_.tiling.spans_rows)
+      space_.locate(position_, index_);
+    else if (box.planes > 1)
+      space_.advance(index_, last - 2, box.planes);
+    else if (box.rows > 1)
+      space_.advance(index_, last - 1, box.rows);
+    else
+      space_.advance(index_, last, box.columns);
   }
+  return terms;
+}
+
+int64_t TileRunner::tile_length(int64_t begin, int64_t end) {
+  seek(begin);
+  const int64_t length = space_.row_length(), limit = launch_.tiling.size, width = plan_.width;
+  const int64_t column = index_[space_.ndim - 1];
+  if (column == 0 && length <= limit) {
+    const int64_t unit = space_.plane_size() <= limit ? space_.plane_size() : length;
+    return end - begin <= limit ? end - begin : limit / unit * unit;
+  }
+  const int64_t count = std::min(end - begin, length - column);
+  if (count <= limit)
+    return count;
+  return count - limit < width ? limit - width : limit; // the next tile gets a whole vector
 }
 
 void TileRunner::run_range(int64_t begin, int64_t end) {
-  const int64_t length = space_.row_length(), width = plan_.width;
-  // Copying short rows into one tile costs less than running a tile for each.
-  const int64_t shortest_row = plan_.calls.empty() ? std::max<int64_t>(32, 2 * width) : 128;
-  const bool spans_rows = space_.ndim > 1 && length < shortest_row;
-  const int64_t limit = spans_rows ? plan_.tile_size / length * length : plan_.tile_size;
   while (begin < end && !launch_.has_refused()) {
-    seek(begin);
-    int64_t count = end - begin;
-    if (!spans_rows)
-      count = std::min(count, length - index_[space_.ndim - 1]);
-    if (count > limit) // leave a whole vector for the next tile, to spare it the padding
-      count = count - limit < width ? limit - width : limit;
+    const int64_t count = tile_length(begin, end);
     run_tile(begin, count);
     begin += count;
   }
@@ -206,7 +278,7 @@ void TileRunner::call_loop(int64_t index) {
       steps[i] = 0;
       continue;
     }
-    arguments[i] = slots_[slot];
+    arguments[i] = slots_[slot].data;
     steps[i] = plan_.itemsizes[slot];
     if (slot >= plan_.n_loads || !numpy_reads_in_place)
       continue;
@@ -214,7 +286,7 @@ void TileRunner::call_loop(int64_t index) {
     const Operand &operand = launch_.operands[slot];
     if (!operand.rolled && operand.strides[last] <= 0) {
       steps[i] = operand.strides[last];
-      arguments[i] = space_.row_start(operand, index_) + index_[last] * steps[i];
+      arguments[i] = operand.data + space_.offset(operand, index_, space_.ndim);
     }
   }
   // For a negative exponent the loop would raise a Python exception, perhaps on a worker.
@@ -230,7 +302,9 @@ void TileRunner::call_loop(int64_t index) {
   const unsigned raised = take_flags(plan_.watched);
   flagged_ |= (raised & ~seen_flags_[index]) != 0;
   seen_flags_[index] |= raised;
-  pad(arguments[output], static_cast<int>(steps[output]));
+  if (count_ < plan_.width) // the extra lanes repeat the first, and so raise no new flag
+    fill_items(arguments[output] + count_ * steps[output], arguments[output],
+               static_cast<int>(steps[output]), plan_.width - count_);
 }
 
 void sot_tile_call(TileRunner *runner, int64_t index) { runner->call_loop(index); }

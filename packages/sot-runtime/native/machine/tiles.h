@@ -3,9 +3,8 @@
 
 #include <atomic>
 
-#include "plan.h"
-#include "space.h"
 #include "threads.h"
+#include "tiling.h"
 #include "witnesses.h"
 
 // What the threads of one launch share.
@@ -14,9 +13,11 @@ struct Launch {
   const Space &space;
   const Operand *operands;
   const int64_t *scalars;
+  const Tiling &tiling;
   Division division;
   Witnesses witnesses;
-  char *scratch = nullptr; // TileRunner::scratch_bytes for each participant
+  char *scratch = nullptr; // `scratch_bytes` for each participant
+  size_t scratch_bytes = 0;
   std::atomic<bool> refused{false};
 
   void refuse() { refused.store(true, std::memory_order_relaxed); }
@@ -30,46 +31,51 @@ public:
 
   TileRunner(Launch &launch, int participant);
 
-  // Computes and writes one tile, of at most `plan.tile_size` elements. It may span rows.
-  void run_tile(int64_t begin, int64_t count);
+  // Computes and writes one tile, of at most `tiling.size` elements. It may span rows. Returns the
+  // elements that the kernel reduces, if it does.
+  char *run_tile(int64_t begin, int64_t count);
+  // The length of the tile that best starts at `begin`, and does not pass `end`.
+  int64_t tile_length(int64_t begin, int64_t end);
   // Divides a range into tiles and runs them.
   void run_range(int64_t begin, int64_t end);
-  // The latest tile's elements in a slot.
-  char *slot(int index) const { return slots_[index]; }
+  // Sends a flat store's items, from element `begin` on, to `data`.
+  void redirect(int slot, int64_t begin, char *data) {
+    places_[slot].origin = data - begin * plan_.itemsizes[slot];
+  }
 
   void call_loop(int64_t index);
 
 private:
-  // An operand's scratch tile.
-  struct Buffer {
-    char *data;
-    const char *source; // if not null, it holds `count` elements of a repeating load from there
-    int64_t count;
+  // Where an operand's items are.
+  struct Place {
+    char *origin; // of its array
+    char *buffer; // its scratch tile
+    char *items;  // of the current box, in one or the other
+    bool holds_period;
   };
 
   void seek(int64_t position);
-  void place(int index, bool in_one_row);
-  void gather(int index, bool in_one_row);
-  void pad(char *tile, int itemsize) const;
-  void write_back(int index);
+  int64_t straight_run(int axis) const;
+  Box next_box(int64_t most) const;
+  void place(int slot, char *buffer, bool in_one_row);
+  void run_box(const Box &box);
+  void run_short_row();
+  void keep_witnesses();
 
   Launch &launch_;
   const Plan &plan_;
   const Space &space_;
 
   // All in scratch memory.
-  char **slots_;
-  Buffer *buffers_;
-  int64_t *row_steps_;  // how each operand's slot moves from one row to the next
-  int *irregular_;      // the operands whose slots move in no such way
+  Slot *slots_;
+  Place *places_;       // of each slot
   uint8_t *seen_flags_; // of each loop call
-  int n_irregular_ = 0;
+  char *short_rows_;    // room for a vector of each operand, at any step
 
   int64_t position_ = -1; // of `index_`
   int64_t index_[kMaxRank];
-  int64_t count_ = 0;
-  bool after_whole_row_ = false; // the latest tile was exactly the row before `index_`
-  bool flagged_ = false;         // this tile may give a warning that no earlier one gives
+  int64_t count_ = 0;    // of the current box
+  bool flagged_ = false; // this box may give a warning that no earlier one gives
 };
 
 // Tile functions call this between their stages.

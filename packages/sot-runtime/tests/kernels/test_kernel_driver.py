@@ -176,8 +176,9 @@ def test_identical_kernels_share_code_while_one_lives():
         return a * a * a - a * 7
 
     first, second = Group(function, np.ones(5, "i2")), Group(function, np.ones((9, 9), "i2"))
-    assert first.kernel._code is second.kernel._code
-    module = weakref.ref(first.kernel._code.module)
+    first(np.ones(5, "i2")), second(np.ones((9, 9), "i2"))
+    assert first.kernel.modules == second.kernel.modules
+    module = weakref.ref(*first.kernel.modules)
     RECENT_KERNELS.clear()
     del first
     gc.collect()

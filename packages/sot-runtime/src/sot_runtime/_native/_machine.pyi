@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, final
 
 import numpy as np
@@ -21,13 +21,13 @@ class ReductionPlan:
         loop: tuple[int, int],
         slot: int,
         typenum: int,
+        slot_typenum: int,
         first_axis: int,
         end_axis: int,
         keepdims: bool,
         gives_array: bool,
         identity: int | None,
-        is_sum: bool,
-        is_sequential: bool,
+        ufunc: str,
         decisive: int | None,
         batch: int,
     ) -> None: ...
@@ -36,10 +36,9 @@ class Plan:
     def __init__(
         self,
         *,
-        function: int,
+        computes: bool,
         ndim: int,
         width: int,
-        tile_size: int,
         cost: float,
         foreign: bool,
         rolled: Sequence[int],
@@ -53,6 +52,7 @@ class Plan:
         watched: int,
         interrupts: bool,
         replayer: object,
+        compiler: Callable[[bytes], int],
     ) -> None: ...
     @property
     def address(self) -> int: ...

@@ -137,7 +137,7 @@ class _Scheduler:
         name = statement.op.name
         if group.snapshot is None and statement.snapshot is not None:
             return False
-        if name == "reduce" and group.effects & WRITES:
+        if name == "reduce" and group.effects & WRITES and not _cannot_warn(statement):
             return False
         if name == "roll" and (arrays[0].name in group.results or arrays[0].name in group.written):
             return False
@@ -210,6 +210,13 @@ class _Scheduler:
             statement = _on_snapshot(statement, group.snapshot)
         self._ahead.append(statement)
         return True
+
+
+def _cannot_warn(reduction: ApiStatement) -> bool:
+    """A back end leaves where a reduction would warn, and it cannot once it has written."""
+    type_ = reduction.outputs[0].type
+    is_exact = type_ is not None and type_.dtype.kind in "biu"
+    return is_exact or reduction.attr("ufunc") in ("maximum", "minimum")
 
 
 def _unboxes_an_operand(statement: ApiStatement) -> bool:

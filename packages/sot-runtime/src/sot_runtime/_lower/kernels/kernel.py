@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from sot_infermeta import get_op
+from sot_runtime._lower.kernels.form import read_form
 from sot_runtime._lower.kernels.nest import Load, LoopNest, Reduction, is_array, type_of
 from sot_runtime._lower.kernels.ops import DType, vector_cost
 from sot_runtime._lower.kernels.replay import Replayer
 from sot_runtime._lower.kernels.schedule import Schedule, schedule
-from sot_runtime._lower.kernels.tile import function_header, vector_width, write_tile_function
+from sot_runtime._lower.kernels.tile import NAME, vector_width, write_tile_module
 from sot_runtime._lower.llvm import Module, compile_module
 from sot_runtime._native import _machine
 from sot_sir import SourceFrame, StatementIR
@@ -26,8 +27,6 @@ INSIDE_NUMPY = SourceFrame("<numpy>", 0, "<numpy>")
 # NumPy converts this many items at a time, and sums each batch apart.
 BUFFER_SIZE = 8192
 ALWAYS_BATCHES = np.lib.NumpyVersion(np.__version__) < "2.3.0"  # even with nothing to convert
-
-_L1_BYTES = 32 * 1024
 
 # Rough nanoseconds, which decide only how many threads a launch uses.
 _BYTE_COST = 0.03
@@ -71,30 +70,42 @@ def _loop_call(
     return loop, slots, node.dtype.itemsize if signed_power else 0
 
 
-def _reduction_plan(
-    nest: LoopNest, reduction: Reduction, plan: Schedule, *, only_reads: bool
-) -> _machine.ReductionPlan:
-    dtype, name, axes = nest.nodes[reduction.node].dtype, reduction.ufunc, reduction.axes
+def _without_widening(nest: LoopNest) -> LoopNest:
+    """The driver sums narrow integers as they are, so the kernel need not widen them."""
+    reduction = nest.reduction
+    if reduction is None or reduction.ufunc != "add":
+        return nest
+    node = nest.nodes[reduction.node]
+    if node.op != "cast" or node.dtype.kind not in "iu" or node.dtype.itemsize != 8:
+        return nest
+    source = nest.nodes[node.operands[0]]
+    if source.dtype.kind not in "biu" or source.op == "scalar":
+        return nest
+    return replace(nest, reduction=replace(reduction, node=node.operands[0]))
+
+
+def _reduction_plan(nest: LoopNest, reduction: Reduction, plan: Schedule) -> _machine.ReductionPlan:
+    dtype, name, axes = type_of(reduction.symbol).dtype, reduction.ufunc, reduction.axes
     first_axis = axes[0] if axes else 0
     if axes != tuple(range(first_axis, first_axis + len(axes))):
         raise NotImplementedError(f"a kernel reduces adjacent axes, not {axes}")
     identity = getattr(np, name).identity
     if identity is not None:
         identity = int.from_bytes(np.array(identity).astype(dtype).tobytes(), sys.byteorder)
-    decisive = {"logical_or": 1, "logical_and": 0}.get(name) if only_reads else None
+    decisive = {"logical_or": 1, "logical_and": 0}.get(name)
     sums_floats = name == "add" and dtype.kind == "f"
     return _machine.ReductionPlan(
         loop=_required_loop(name, [dtype] * 3),
         slot=plan.homes[reduction.node],
-        typenum=type_of(reduction.symbol).dtype.num,
+        typenum=dtype.num,
+        slot_typenum=nest.nodes[reduction.node].dtype.num,
         first_axis=first_axis,
         end_axis=first_axis + len(axes),
         keepdims=reduction.keepdims,
         gives_array=is_array(reduction.symbol),
         identity=identity,
-        is_sum=name == "add",
-        is_sequential=name == "multiply" and dtype.kind == "f",
-        decisive=decisive,
+        ufunc=name,
+        decisive=None if plan.computes else decisive,
         batch=reduction.batch or (BUFFER_SIZE if ALWAYS_BATCHES and sums_floats else 0),
     )
 
@@ -113,12 +124,6 @@ def _order_steps(nest: LoopNest) -> list[tuple[list[int], int, bool]]:
     ]
 
 
-def _tile_size(plan: Schedule) -> int:
-    """Fill the first-level cache, but stay long enough to outweigh a tile's fixed costs."""
-    fitting = _L1_BYTES // max(sum(plan.itemsizes), 4) // 64 * 64
-    return max(fitting, 256 if plan.calls else 512)
-
-
 def _cost(nest: LoopNest, plan: Schedule) -> float:
     operands = len(nest.loads) + len(nest.stores) + len(nest.results)
     generated = sum(
@@ -128,53 +133,48 @@ def _cost(nest: LoopNest, plan: Schedule) -> float:
     )
     return (
         _BYTE_COST * sum(plan.itemsizes[:operands])
-        + generated / vector_width(nest)
+        + generated / vector_width(nest, plan)
         + _NUMPY_LOOP_COST * len(plan.calls)
         + (_REDUCTION_COST if nest.reduction else 0)
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _TileCode:
-    address: int
-    module: Module
-
-
 # By their text, so that identical kernels share code.
-_compiled: WeakValueDictionary[str, _TileCode] = WeakValueDictionary()
+_modules: WeakValueDictionary[str, Module] = WeakValueDictionary()
+
+
+class _TileCompiler:
+    """The driver calls this at the first launch in each form, for the address of the code."""
+
+    def __init__(self, nest: LoopNest, plan: Schedule) -> None:
+        self._nest, self._schedule = nest, plan
+        self.modules: list[Module] = []
+
+    def __call__(self, form: bytes) -> int:
+        text = write_tile_module(self._nest, self._schedule, read_form(form))
+        module = _modules.get(text)
+        if module is None:
+            module = _modules[text] = compile_module(text, [NAME], optimize=False)
+        self.modules.append(module)
+        return module.addresses[NAME]
 
 
 class Kernel:
-    """A compiled group. Pass `plan_address` to `sot_launch`, and keep this object meanwhile."""
+    """Pass `plan_address` to `sot_launch`, and keep this object meanwhile."""
 
     def __init__(self, group: StatementIR, nest: LoopNest, policy: FloatPolicy) -> None:
         if any(stmt.stack[-1:] == (INSIDE_NUMPY,) for stmt in group.statements):
             policy = FloatPolicy(policy.watched, interrupts=True)
-        self._nest, self._policy = nest, policy
-        self._schedule = schedule(nest, keep_flags=policy.watched != 0)
-        self._calls = [_loop_call(nest, self._schedule, index) for index in self._schedule.calls]
-        self._replayer = Replayer(group, nest)
-        self._code: _TileCode | None = None
-        self._plan: _machine.Plan | None = None
-
-    @property
-    def plan_address(self) -> int:
-        if self._plan is None:
-            raise RuntimeError("a kernel has no plan until its KernelSet is finished")
-        return self._plan.address
-
-    def _link(self, code: _TileCode | None) -> None:
-        nest, plan = self._nest, self._schedule
-        reduction = None
-        if nest.reduction:
-            reduction = _reduction_plan(nest, nest.reduction, plan, only_reads=code is None)
-        self._code = code
+        nest = _without_widening(nest)
+        plan = schedule(nest, keep_flags=policy.watched != 0)
+        reduction = _reduction_plan(nest, nest.reduction, plan) if nest.reduction else None
+        rounds = nest.reduction is not None and nest.reduction.rounds
         foreign = any(node.function for node in nest.nodes)
+        self._replayer, self._compiler = Replayer(group, nest), _TileCompiler(nest, plan)
         self._plan = _machine.Plan(
-            function=code.address if code else 0,
+            computes=plan.computes,
             ndim=len(nest.shape),
-            width=vector_width(nest) if code else 1,
-            tile_size=_tile_size(plan),
+            width=vector_width(nest, plan) if plan.computes else 1,
             # Another library's loop may use the GIL and its thread's settings: no workers.
             cost=0 if foreign else _cost(nest, plan),
             foreign=foreign,
@@ -184,41 +184,30 @@ class Kernel:
             itemsizes=plan.itemsizes,
             result_types=[type_of(symbol).dtype.num for symbol, _ in nest.results],
             order_steps=_order_steps(nest),
-            calls=self._calls,
+            calls=[_loop_call(nest, plan, index) for index in plan.calls],
             reduction=reduction,
-            watched=self._policy.watched if plan.raises_flags or reduction else 0,
-            interrupts=self._policy.interrupts,
+            watched=policy.watched if plan.raises_flags or rounds else 0,
+            interrupts=policy.interrupts,
             replayer=self._replayer,
+            compiler=self._compiler,
         )
+
+    @property
+    def plan_address(self) -> int:
+        return self._plan.address
+
+    @property
+    def modules(self) -> Sequence[Module]:
+        """The code of each form in which the kernel has been launched."""
+        return self._compiler.modules
 
 
 class KernelSet:
-    """The kernels of one program, which compile faster together than apart."""
-
     def __init__(self, policy: FloatPolicy) -> None:
         self.policy = policy  # of the kernels added next
-        self._pending: list[Kernel] = []
 
     def add(self, group: StatementIR, nest: LoopNest) -> Kernel:
-        kernel = Kernel(group, nest, self.policy)
-        self._pending.append(kernel)
-        return kernel
+        return Kernel(group, nest, self.policy)
 
     def finish(self) -> None:
-        kernels, self._pending = self._pending, []
-        bodies = [write_tile_function(kernel._nest, kernel._schedule) for kernel in kernels]
-        keys = ["\n".join(body.lines) for body in bodies]
-        codes = {key: _compiled.get(key) for key in keys}
-        missing = {
-            key: body for key, body in zip(keys, bodies, strict=True) if key and not codes[key]
-        }
-        if missing:
-            names = {key: f"tile{number}" for number, key in enumerate(missing)}
-            declarations = {line for body in missing.values() for line in body.declarations}
-            functions = [body.render(function_header(names[key])) for key, body in missing.items()]
-            text = "\n".join([*sorted(declarations), *functions])
-            module = compile_module(text, list(names.values()), optimize=False)
-            for key, name in names.items():
-                codes[key] = _compiled[key] = _TileCode(module.addresses[name], module)
-        for kernel, key in zip(kernels, keys, strict=True):
-            kernel._link(codes[key])
+        pass

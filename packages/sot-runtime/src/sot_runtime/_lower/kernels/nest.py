@@ -41,6 +41,11 @@ class Reduction:
     keepdims: bool
     batch: int = 0
 
+    @property
+    def rounds(self) -> bool:
+        """Whether the order of the terms shows in the result. Only then can it raise a flag."""
+        return self.ufunc in ("add", "multiply") and type_of(self.symbol).dtype.kind == "f"
+
 
 @dataclass(frozen=True, slots=True)
 class LoopNest:

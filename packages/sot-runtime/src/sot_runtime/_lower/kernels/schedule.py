@@ -33,6 +33,10 @@ class Schedule:
     def calls(self) -> list[int]:
         return [node for stage in self.stages for node in stage.calls]
 
+    @property
+    def computes(self) -> bool:
+        return any(stage.computed or stage.writes or stage.calls for stage in self.stages)
+
 
 def _needs_numpy(nest: LoopNest, node: Node) -> bool:
     dtypes = [nest.nodes[operand].dtype for operand in node.operands]
@@ -105,7 +109,9 @@ def schedule(nest: LoopNest, *, keep_flags: bool) -> Schedule:
             homes[index] = slot
             continue
         stages[stage_of.get(index, 0) + (index in called)].writes.append((index, slot))
-        if nodes[index].op != "scalar":
+        # A store may be strided, and a reduction needs its terms side by side.
+        is_stored_term = index in reduced and slot < len(nest.loads) + len(nest.stores)
+        if nodes[index].op != "scalar" and not is_stored_term:
             homes.setdefault(index, slot)
 
     # Each generated loop is one step in time, and so is each call.

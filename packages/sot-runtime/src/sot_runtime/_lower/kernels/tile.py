@@ -3,136 +3,217 @@
 from __future__ import annotations
 
 import itertools
+import statistics
+from collections.abc import Callable
 
+from sot_runtime._lower.kernels.form import Access, Form
 from sot_runtime._lower.kernels.nest import LoopNest
-from sot_runtime._lower.kernels.ops import DType, emit_op, llvm_type
+from sot_runtime._lower.kernels.ops import emit_op
 from sot_runtime._lower.kernels.schedule import Schedule, Stage
+from sot_runtime._lower.kernels.vectors import Vectors
 from sot_runtime._lower.llvm import FunctionText, vector_bits
 
+NAME = "tile"
 
-def vector_width(nest: LoopNest) -> int:
-    """As many lanes as one register holds of the nest's widest dtype."""
-    return max(vector_bits() // (8 * max(node.dtype.itemsize for node in nest.nodes)), 2)
-
-
-def function_header(name: str) -> str:
-    # Without these attributes LLVM splits 512-bit vectors in two.
-    bits = vector_bits()
-    return (
-        f"define void @{name}(ptr %slots, i64 %count, ptr %scalars, ptr %runner) nounwind strictfp"
-        f' "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
-    )
+# The words of a native `Slot`, and of a `Box`.
+_SLOT_FIELDS = ("data", "row_stride", "plane_stride", "saved", "wrap", "length")
+_PLANES, _ROWS, _COLUMNS = range(3)
+_SPARE_BYTES = 1024  # room for any vector at any step, on either side of the middle
 
 
-def _memory_type(dtype: DType) -> str:
-    return "i8" if dtype.kind == "b" else llvm_type(dtype)
+def vector_width(nest: LoopNest, schedule: Schedule) -> int:
+    """The lanes that fill a register for most operations. A few wider ones take up to four."""
+    nodes = nest.nodes
+    sizes = [
+        max(nodes[each].dtype.itemsize for each in (index, *nodes[index].operands))
+        for stage in schedule.stages
+        for index in stage.computed or [index for index, _ in stage.writes]
+    ] or [8]
+    widest = max(*sizes, *schedule.itemsizes, 1)
+    return max(vector_bits() // (8 * max(statistics.median_high(sizes), widest // 4)), 2)
+
+
+def _field(out: FunctionText, slot: int, name: str) -> str:
+    word = slot * len(_SLOT_FIELDS) + _SLOT_FIELDS.index(name)
+    address = out.value(f"getelementptr i64, ptr %slots, i64 {word}")
+    return out.value(f"load {'ptr' if name in ('data', 'saved') else 'i64'}, ptr {address}")
+
+
+def _extent(out: FunctionText, axis: int) -> str:
+    return out.value(f"load i64, ptr {out.value(f'getelementptr i64, ptr %box, i64 {axis}')}")
+
+
+class _Loop:
+    """A loop that runs at least once, and the values that it carries."""
+
+    def __init__(self, out: FunctionText) -> None:
+        self.out, self._before, self._header = out, out.current_label, out.new_label()
+        out.line(f"br label %{self._header}")
+        out.start_block(self._header)
+        self._lines: dict[str, int] = {}
+
+    def carry(self, type_: str, first: str) -> str:
+        name = self.out.value(f"phi {type_} [{first}, %{self._before}]")
+        self._lines[name] = len(self.out.lines) - 1
+        return name
+
+    def close(self, again: str, following: dict[str, str]) -> None:
+        out, after = self.out, self.out.new_label()
+        for name, value in following.items():
+            out.lines[self._lines[name]] += f", [{value}, %{out.current_label}]"
+        out.line(f"br i1 {again}, label %{self._header}, label %{after}")
+        out.start_block(after)
 
 
 class _StageWriter:
-    """Writes one loop. Its last vector overlaps the one before, so it needs no tail."""
+    """Writes one nest of loops. A row's last vector overlaps the one before, so it has no tail."""
 
-    def __init__(self, out: FunctionText, nest: LoopNest, homes: dict[int, int], width: int):
-        self.out, self.nodes, self.homes, self.width = out, nest.nodes, homes, width
-        self.values: dict[int, str] = {}
-        self.pointers: dict[int, str] = {}
-        self.offset = ""
-
-    def write(self, stage: Stage) -> None:
-        out = self.out
-        self.hoist(stage)
-        last = out.value(f"sub i64 %count, {self.width}")
-        before, loop, after = out.current_label, out.new_label(), out.new_label()
-        out.line(f"br label %{loop}")
-
-        out.start_block(loop)
-        following, latch = out.new_name(), out.new_label()
-        position = out.value(f"phi i64 [0, %{before}], [{following}, %{latch}]")
-        more = out.value(f"icmp ult i64 {position}, {last}")
-        self.offset = out.value(f"select i1 {more}, i64 {position}, i64 {last}")
-        for index in stage.computed:
-            self.compute(index)
-        # Stores come last because LLVM must assume that any load after one depends on it.
-        for value, index, slot in [(self.read(i), i, slot) for i, slot in stage.writes]:
-            self.store(value, self.nodes[index].dtype, slot)
-        out.line(f"br label %{latch}")
-        out.start_block(latch)
-        out.line(f"{following} = add i64 {position}, {self.width}")
-        out.line(f"br i1 {more}, label %{loop}, label %{after}")
-        out.start_block(after)
-
-    def hoist(self, stage: Stage) -> None:
-        """Read the scalars and the slots' pointers ahead of the loop."""
+    def __init__(
+        self, out: FunctionText, nest: LoopNest, plan: Schedule, form: Form, stage: Stage
+    ) -> None:
+        self.out, self.nodes, self.homes, self.stage = out, nest.nodes, plan.homes, stage
+        self.form, self.width = form, vector_width(nest, plan)
         used = {operand for index in stage.computed for operand in self.nodes[index].operands}
         used.update(index for index, _ in stage.writes)
-        slots = {slot for _, slot in stage.writes}
-        for index in sorted(used.difference(stage.computed)):
-            if self.nodes[index].op == "scalar":
-                self.values[index] = self.splat(index)
-            else:
-                slots.add(self.homes[index])
-        for slot in sorted(slots):
-            address = self.out.value(f"getelementptr ptr, ptr %slots, i64 {slot}")
-            self.pointers[slot] = self.out.value(f"load ptr, ptr {address}")
+        self.inputs = sorted(used.difference(stage.computed))
+        self.read = {self.homes[i]: i for i in self.inputs if self.nodes[i].op != "scalar"}
+        # A witness needs every load, even one that only a warning depends on.
+        loads = ((node.index, i) for i, node in enumerate(self.nodes) if node.op == "load")
+        self.saved = {slot: index for slot, index in loads if self.access(slot).in_place}
+        self.read |= self.saved
+        self.values: dict[int, str] = {}
+        self.stored: dict[int, str] = {}  # each slot's vector, as it was in memory
+        self.fields: dict[tuple[int, str], str] = {}
+        self.rows: dict[int, str] = {}  # where each slot's current row starts
+        self.columns = self.column = self.done = ""  # `done` counts the elements of earlier rows
 
-    def vector(self, element: str) -> str:
-        return f"<{self.width} x {element}>"
+    def access(self, slot: int) -> Access:
+        return self.form.accesses[slot] if slot < len(self.form.accesses) else Access()
 
-    def from_memory(self, value: str, dtype: DType) -> str:
-        if dtype.kind != "b":
-            return value
-        return self.out.value(f"icmp ne {self.vector('i8')} {value}, zeroinitializer")
+    def vectors(self, index: int) -> Vectors:
+        return Vectors(self.out, self.nodes[index].dtype, self.width)
 
-    def splat(self, index: int) -> str:
-        out, node = self.out, self.nodes[index]
-        element = _memory_type(node.dtype)
-        vector = self.vector(element)
-        address = out.value(f"getelementptr i64, ptr %scalars, i64 {node.index}")
-        scalar = out.value(f"load {element}, ptr {address}")
-        first = out.value(f"insertelement {vector} poison, {element} {scalar}, i64 0")
-        lanes = f"{self.vector('i32')} zeroinitializer"
-        spread = out.value(f"shufflevector {vector} {first}, {vector} poison, {lanes}")
-        return self.from_memory(spread, node.dtype)
+    def write(self) -> None:
+        out = self.out
+        for index in self.inputs:
+            if (node := self.nodes[index]).op == "scalar":
+                address = out.value(f"getelementptr i64, ptr %scalars, i64 {node.index}")
+                self.values[index] = self.splat(index, address)
+        for slot in sorted({*self.read, *(slot for _, slot in self.stage.writes)}):
+            self.rows[slot] = _field(out, slot, "data")
+            names = ["wrap", "length"] * self.access(slot).rolled + ["saved"] * (slot in self.saved)
+            self.fields.update(((slot, name), _field(out, slot, name)) for name in names)
+        self.columns, self.done = _extent(out, _COLUMNS), "0"
+        self.repeat(_PLANES, "plane_stride", lambda: self.repeat(_ROWS, "row_stride", self.row))
 
-    def address(self, slot: int, dtype: DType) -> str:
-        element = _memory_type(dtype)
-        address = self.out.value(
-            f"getelementptr {element}, ptr {self.pointers[slot]}, i64 {self.offset}"
-        )
-        return f"ptr {address}, align 1"
+    def repeat(self, axis: int, stride: str, body: Callable[[], None]) -> None:
+        """Write the loop over an outer axis, if the form has that axis."""
+        if axis <= _COLUMNS - self.form.depth:
+            body()
+            return
+        out, count = self.out, _extent(self.out, axis)
+        loop = _Loop(out)
+        left, self.done = loop.carry("i64", count), loop.carry("i64", self.done)
+        done, operands = self.done, len(self.form.accesses)
+        rows = {slot: loop.carry("ptr", row) for slot, row in self.rows.items() if slot < operands}
+        self.rows |= rows
+        body()
+        following = {left: out.value(f"sub i64 {left}, 1"), done: self.done}
+        for slot, row in rows.items():
+            step = _field(out, slot, stride)
+            following[row] = out.value(f"getelementptr i8, ptr {row}, i64 {step}")
+        loop.close(out.value(f"icmp ne i64 {following[left]}, 0"), following)
 
-    def read(self, index: int) -> str:
+    def row(self) -> None:
+        out = self.out
+        for slot, index in self.read.items():
+            if self.access(slot).step == 0:
+                self.values[index] = self.splat(index, self.rows[slot])
+        last = out.value(f"sub i64 {self.columns}, {self.width}")
+        writes = [(self.vectors(index), index, slot) for index, slot in self.stage.writes]
+
+        loop = _Loop(out)
+        position = loop.carry("i64", "0")
+        # A store in place comes one trip late, after the loads of the vector that may overlap it.
+        # The first trip has nothing to store, and aims at spare memory.
+        late = {
+            slot: (loop.carry(vectors.type, "zeroinitializer"), loop.carry("ptr", "%spare"))
+            for vectors, _, slot in writes
+            if self.access(slot).in_place
+        }
+        more = out.value(f"icmp ult i64 {position}, {last}")
+        self.column = out.value(f"select i1 {more}, i64 {position}, i64 {last}")
+        for index in self.stage.computed:
+            self.compute(index)
+        # Stores come last because LLVM must assume that any load after one depends on it.
+        stores = [(v.to_stored(self.value(i)), self.address(slot, v)) for v, i, slot in writes]
+        for index in self.saved.values():
+            self.value(index)
+        for slot, index in self.saved.items():
+            vectors = self.vectors(index)
+            vectors.store(self.stored[slot], self.packed(self.fields[slot, "saved"], vectors))
+        following = {position: out.value(f"add i64 {position}, {self.width}")}
+        for (vectors, _, slot), store in zip(writes, stores, strict=True):
+            vectors.store(*late.get(slot, store), self.access(slot).step)
+            following.update(zip(late.get(slot, ()), store, strict=False))
+        loop.close(more, following)
+
+        for (vectors, _, slot), store in zip(writes, stores, strict=True):
+            if slot in late:
+                vectors.store(*store, self.access(slot).step)
+        self.done = out.value(f"add i64 {self.done}, {self.columns}")
+
+    def splat(self, index: int, pointer: str) -> str:
+        vectors = self.vectors(index)
+        return vectors.to_value(vectors.splat(pointer))
+
+    def packed(self, start: str, vectors: Vectors) -> str:
+        """The current vector's address, in a buffer whose rows lie side by side."""
+        return vectors.at(vectors.at(start, self.done), self.column)
+
+    def address(self, slot: int, vectors: Vectors) -> str:
+        if slot >= len(self.form.accesses):
+            return self.packed(self.rows[slot], vectors)
+        return vectors.item(self.rows[slot], self.column, self.access(slot).step)
+
+    def value(self, index: int) -> str:
         if index not in self.values:
-            dtype = self.nodes[index].dtype
-            address = self.address(self.homes[index], dtype)
-            loaded = self.out.value(f"load {self.vector(_memory_type(dtype))}, {address}")
-            self.values[index] = self.from_memory(loaded, dtype)
+            slot, vectors = self.homes[index], self.vectors(index)
+            address = self.address(slot, vectors)
+            if self.access(slot).rolled:
+                before_wrap = self.out.value(f"sub i64 {self.fields[slot, 'wrap']}, {self.column}")
+                stored = vectors.load_rolled(address, before_wrap, self.fields[slot, "length"])
+            else:
+                stored = vectors.load(address, self.access(slot).step)
+            self.stored[slot], self.values[index] = stored, vectors.to_value(stored)
         return self.values[index]
-
-    def store(self, value: str, dtype: DType, slot: int) -> None:
-        vector = self.vector(_memory_type(dtype))
-        if dtype.kind == "b":
-            value = self.out.value(f"zext {self.vector('i1')} {value} to {vector}")
-        self.out.line(f"store {vector} {value}, {self.address(slot, dtype)}")
 
     def compute(self, index: int) -> None:
         node = self.nodes[index]
         dtypes = [self.nodes[operand].dtype for operand in node.operands]
-        operands = [self.read(operand) for operand in node.operands]
+        operands = [self.value(operand) for operand in node.operands]
         value = emit_op(self.out, node.op, dtypes, node.dtype, operands, self.width)
         assert value is not None, "the schedule gives such a node to NumPy"
         self.values[index] = value
 
 
-def write_tile_function(nest: LoopNest, schedule: Schedule) -> FunctionText:
-    """The function's body, which is empty if there is nothing to compute."""
-    out, width = FunctionText(), vector_width(nest)
+def write_tile_module(nest: LoopNest, schedule: Schedule, form: Form) -> str:
+    """A module that defines the function `NAME`."""
+    out = FunctionText()
+    spare = out.value(f"alloca [{2 * _SPARE_BYTES} x i8], align 64")
+    out.line(f"%spare = getelementptr i8, ptr {spare}, i64 {_SPARE_BYTES}")
     call_numbers = itertools.count()
     for stage in schedule.stages:
         if stage.computed or stage.writes:
-            _StageWriter(out, nest, schedule.homes, width).write(stage)
+            _StageWriter(out, nest, schedule, form, stage).write()
         for _ in stage.calls:
             out.declare("declare void @sot_tile_call(ptr, i64)")
             out.line(f"call void @sot_tile_call(ptr %runner, i64 {next(call_numbers)}) strictfp")
-    if out.lines:
-        out.line("ret void")
-    return out
+    out.line("ret void")
+    # Without these attributes LLVM splits 512-bit vectors in two.
+    bits = vector_bits()
+    header = (
+        f"define void @{NAME}(ptr %slots, ptr %box, ptr %scalars, ptr %runner) nounwind strictfp"
+        f' "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
+    )
+    return "\n".join([*sorted(out.declarations), out.render(header)])

@@ -1,0 +1,211 @@
+#include "folds.h"
+
+#include <algorithm>
+#include <cstring>
+#include <type_traits>
+
+#include "exports.h"
+#include "wide_code.h"
+
+namespace {
+
+constexpr int kLanes = 8;         // NumPy keeps so many partial sums
+constexpr int kLongestLeaf = 128; // and halves any longer run
+
+template <class Float> struct Lanes {
+  typedef Float Vector __attribute__((vector_size(kLanes * sizeof(Float)), aligned(1), may_alias));
+};
+
+template <class Float>
+__attribute__((always_inline)) inline Float sum_leaf(const Float *terms, int64_t count) {
+  using Vector = typename Lanes<Float>::Vector;
+  Float total = 0;
+  int64_t done = 0;
+  if (count >= kLanes) {
+    Vector r = *reinterpret_cast<const Vector *>(terms);
+    for (done = kLanes; done + kLanes <= count; done += kLanes)
+      r += *reinterpret_cast<const Vector *>(terms + done);
+    total += ((r[0] + r[1]) + (r[2] + r[3])) + ((r[4] + r[5]) + (r[6] + r[7]));
+  }
+  for (; done < count; ++done)
+    total += terms[done];
+  return total;
+}
+
+// Starting every part of a sum from 0.0 changes only the signs of zeros, and NumPy's own first 0.0
+// erases those.
+template <class Float> SOT_WIDE_CODE Float sum_pairwise(const Float *terms, int64_t count) {
+  if (count <= kLongestLeaf)
+    return sum_leaf(terms, count);
+  const int64_t half = first_half(count);
+  if (count - half <= kLongestLeaf)
+    return sum_leaf(terms, half) + sum_leaf(terms + half, count - half);
+  return sum_pairwise(terms, half) + sum_pairwise(terms + half, count - half);
+}
+
+// Calls `action` with the length as a constant if it is at most `kLanes`, so that loops unroll.
+template <int kLength = kLanes, class Action>
+__attribute__((always_inline)) inline auto with_length(int64_t length, Action action) {
+  if constexpr (kLength < 2)
+    return action(length);
+  else
+    return length == kLength ? action(std::integral_constant<int64_t, kLength>{})
+                             : with_length<kLength - 1>(length, action);
+}
+
+template <class Float>
+SOT_WIDE_CODE int64_t sum_floats_along(char *totals, const char *items, int64_t rows,
+                                       int64_t length) {
+  auto *__restrict total = reinterpret_cast<Float *>(totals);
+  const auto *__restrict terms = reinterpret_cast<const Float *>(items);
+  if (length > kLongestLeaf) {
+    for (int64_t row = 0; row < rows; ++row)
+      total[row] = sum_pairwise(terms + row * length, length);
+    return rows;
+  }
+  with_length(length, [&](auto count) __attribute__((always_inline)) {
+    for (int64_t row = 0; row < rows; ++row)
+      total[row] = sum_leaf(terms + row * count, count);
+  });
+  return rows;
+}
+
+// A bool counts as 1 whatever its byte holds.
+template <class Item> auto term_at(const char *items, int64_t index) {
+  if constexpr (std::is_same_v<Item, bool>) {
+    return static_cast<uint8_t>(items[index] != 0);
+  } else {
+    Item item;
+    std::memcpy(&item, items + index * sizeof item, sizeof item);
+    return item;
+  }
+}
+
+// Narrow terms are summed in narrow lanes, for as long as those cannot overflow.
+template <class Item, class Partial, int64_t kRun>
+SOT_WIDE_CODE int64_t sum_integers_along(char *totals, const char *items, int64_t rows,
+                                         int64_t length) {
+  for (int64_t row = 0; row < rows; ++row, items += length * sizeof(Item)) {
+    uint64_t total = 0;
+    for (int64_t begin = 0, end; begin < length; begin = end) {
+      end = begin + std::min(kRun, length - begin);
+      Partial partial = 0;
+      for (int64_t i = begin; i < end; ++i)
+        partial += term_at<Item>(items, i);
+      total += partial;
+    }
+    reinterpret_cast<uint64_t *>(totals)[row] = total;
+  }
+  return rows;
+}
+
+template <class Item, class Total>
+SOT_WIDE_CODE void sum_across(char *totals, const char *items, int64_t rows, int64_t length) {
+  auto *__restrict total = reinterpret_cast<Total *>(totals);
+  const char *__restrict terms = items;
+  with_length(length, [&](auto count) __attribute__((always_inline)) {
+    if constexpr (std::is_same_v<decltype(count), int64_t>) {
+      for (int64_t row = 0; row < rows; ++row)
+        for (int64_t column = 0; column < count; ++column)
+          total[column] += term_at<Item>(terms, row * count + column);
+    } else {
+      Total held[count]; // in registers
+      std::copy_n(total, count(), held);
+      for (int64_t row = 0; row < rows; ++row)
+        for (int64_t column = 0; column < count; ++column)
+          held[column] += term_at<Item>(terms, row * count + column);
+      std::copy_n(held, count(), total);
+    }
+  });
+}
+
+// Which zero or NaN comes out depends on how NumPy's loop pairs its lanes, so those are left to it.
+template <class Item, bool kLargest>
+int64_t extremes_along(char *totals, const char *items, int64_t rows, int64_t length) {
+  const auto *terms = reinterpret_cast<const Item *>(items);
+  return with_length(length, [&](auto count) {
+    for (int64_t row = 0; row < rows; ++row, terms += count) {
+      Item best = terms[0], poison = best;
+      for (int64_t i = 1; i < count; ++i) {
+        best = kLargest ? std::max(best, terms[i]) : std::min(best, terms[i]);
+        if constexpr (std::is_floating_point_v<Item>)
+          poison += terms[i];
+      }
+      if (std::is_floating_point_v<Item> && (best == 0 || poison != poison))
+        return row;
+      reinterpret_cast<Item *>(totals)[row] = best;
+    }
+    return rows;
+  });
+}
+
+template <class Item, class Partial, int64_t kRun = INT64_MAX> void sum_integers(Folds &folds) {
+  folds.along = sum_integers_along<Item, Partial, kRun>;
+  folds.across = sum_across<Item, uint64_t>;
+}
+
+template <class Float> void sum_floats(Folds &folds) {
+  folds.along = sum_floats_along<Float>;
+  folds.across = sum_across<Float, Float>;
+}
+
+void choose_sum(Folds &folds, int slot_typenum) {
+  switch (slot_typenum) {
+  case NPY_BOOL:
+    return sum_integers<bool, uint16_t, 1 << 15>(folds);
+  case NPY_UINT8:
+    return sum_integers<uint8_t, uint32_t, 1 << 15>(folds);
+  case NPY_INT8:
+    return sum_integers<int8_t, int32_t, 1 << 15>(folds);
+  case NPY_UINT16:
+    return sum_integers<uint16_t, uint32_t, 1 << 15>(folds);
+  case NPY_INT16:
+    return sum_integers<int16_t, int32_t, 1 << 15>(folds);
+  case NPY_UINT32:
+    return sum_integers<uint32_t, uint64_t>(folds);
+  case NPY_INT32:
+    return sum_integers<int32_t, uint64_t>(folds);
+  case NPY_FLOAT:
+    return sum_floats<float>(folds);
+  case NPY_DOUBLE:
+    return sum_floats<double>(folds);
+  default:
+    return sum_integers<uint64_t, uint64_t>(folds);
+  }
+}
+
+template <bool kLargest> void choose_extreme(Folds &folds, int typenum) {
+  folds.longest_row = 24;
+  switch (typenum) {
+  case NPY_FLOAT:
+    folds.along = extremes_along<float, kLargest>;
+    break;
+  case NPY_DOUBLE:
+    folds.along = extremes_along<double, kLargest>;
+    break;
+  case NPY_INT64:
+    folds.along = extremes_along<int64_t, kLargest>;
+    break;
+  case NPY_UINT8:
+    folds.along = extremes_along<uint8_t, kLargest>;
+    break;
+  }
+}
+
+} // namespace
+
+Folds::Folds(const Reduction &reduction) {
+  const int typenum = reduction.typenum;
+  if (reduction.fold == Fold::kSum && (native_itemsize(typenum) == 8 || typenum == NPY_FLOAT))
+    choose_sum(*this, reduction.slot_typenum);
+  else if (reduction.fold == Fold::kMaximum)
+    choose_extreme<true>(*this, typenum);
+  else if (reduction.fold == Fold::kMinimum)
+    choose_extreme<false>(*this, typenum);
+}
+
+double sot_sum_double(const double *terms, int64_t count) { return sum_pairwise(terms, count); }
+float sot_sum_float(const float *terms, int64_t count) { return sum_pairwise(terms, count); }
+
+SOT_EXPORT(sot_sum_double);
+SOT_EXPORT(sot_sum_float);

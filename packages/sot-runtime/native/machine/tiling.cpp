@@ -1,0 +1,78 @@
+#include "tiling.h"
+
+#include <alloca.h>
+
+#include <algorithm>
+
+namespace {
+
+constexpr int64_t kFirstCacheBytes = 32 * 1024;
+constexpr size_t kMostVariants = 16;
+constexpr int kNoAccess = -1;
+
+int access_of(const Operand &operand, int last) {
+  const int64_t stride = operand.strides[last], size = operand.itemsize;
+  if (operand.unit)
+    return kContiguous;
+  if (size > 8)
+    return kNoAccess;
+  if (operand.rolled && operand.starts[last] != 0)
+    return stride == size ? kRolled : kNoAccess;
+  if (stride == -size)
+    return kReversed;
+  for (int step = kRepeated; step <= kWidestStep; ++step)
+    if (stride == step * size)
+      return step;
+  return kNoAccess;
+}
+
+// One loop can store over what it has loaded. With several, a later one might load it again.
+bool can_store_in_place(const Plan &plan, const Operand *operands) {
+  for (int slot = 0; slot < plan.n_loads + plan.n_stores; ++slot)
+    if (operands[slot].in_place && plan.packed[slot])
+      return false;
+  return plan.calls.empty();
+}
+
+// Fill the first-level cache, but stay long enough to outweigh a tile's fixed costs.
+int64_t tile_size(const Plan &plan, const Operand *operands) {
+  if (!plan.calls.empty())
+    return std::max<int64_t>(kFirstCacheBytes / plan.bytes_per_element & -64, 256);
+  int scratch = 0, widest = 1;
+  for (int slot = 0; slot < static_cast<int>(plan.itemsizes.size()); ++slot) {
+    const bool is_copied = slot >= plan.n_operands || !operands[slot].direct ||
+                           (slot < plan.n_loads && operands[slot].access & kInPlace);
+    scratch += is_copied ? plan.itemsizes[slot] : 0;
+    widest = std::max(widest, plan.itemsizes[slot]);
+  }
+  return std::max<int64_t>(kFirstCacheBytes / std::max(2 * scratch, widest) & -64, 512);
+}
+
+} // namespace
+
+Tiling::Tiling(const Plan &plan, const Space &space, Operand *operands)
+    : spans_rows(!plan.computes || (space.ndim > 1 && space.row_length() < plan.width)),
+      depth(spans_rows || space.ndim == 1                  ? 1
+            : space.ndim == 2 || space.plane_size() > 1024 ? 2
+                                                           : 3) {
+  // A kernel that meets ever new layouts gets code for contiguous rows, which serves them all.
+  const bool specialises = plan.variants.size() < kMostVariants;
+  const bool in_place = specialises && can_store_in_place(plan, operands);
+  char *form = static_cast<char *>(alloca(1 + plan.n_operands));
+  form[0] = static_cast<char>(depth);
+  for (int slot = 0; slot < plan.n_operands; ++slot) {
+    Operand &operand = operands[slot];
+    const int access = access_of(operand, space.ndim - 1);
+    const bool is_load = slot < plan.n_loads;
+    operand.direct = operand.flat || (!spans_rows && !plan.packed[slot] &&
+                                      (specialises ? access != kNoAccess : operand.unit));
+    operand.direct &= is_load || in_place || !operand.in_place;
+    operand.access = operand.direct ? access : kContiguous;
+    if (operand.direct && operand.in_place && in_place && (plan.watched || !is_load))
+      operand.access |= kInPlace;
+    form[1 + slot] = static_cast<char>(operand.access);
+  }
+  size = tile_size(plan, operands);
+  if (plan.computes)
+    function = plan.function_for({form, static_cast<size_t>(1 + plan.n_operands)});
+}

@@ -1,0 +1,15 @@
+// How one launch is cut into tiles, and which operands its code reaches where they lie.
+#pragma once
+
+#include "plan.h"
+#include "space.h"
+
+struct Tiling {
+  // Sets each operand's `direct` and `access`. It may compile, and so needs the GIL.
+  Tiling(const Plan &plan, const Space &space, Operand *operands);
+
+  TileFunction function = nullptr; // null if there is nothing to compute, or compiling failed
+  bool spans_rows; // rows are shorter than a vector, so they are copied side by side
+  int depth;       // the axes that one call of the function walks
+  int64_t size;    // the most elements in a tile: a multiple of 64, and at least 256
+};
