@@ -1,141 +1,159 @@
-"""Time each program in workloads/ plain and compiled, and print a Markdown table.
+"""Time the programs under NumPy, SOT and its peers, check the results, and print Markdown.
 
-A workload has `KIND`, `inputs(rng, scale)` and `run(*args)`. Each is measured in a new process, so
-that its first call pays for everything. The two sides are timed in turn on equal, fresh inputs.
+A program has `KIND`, `inputs(rng, scale)` and `run(*args)`. Each contender gets a new process for
+each program, so that its first call pays for everything and no other's threads are awake.
 """
 
 import argparse
-import copy
-import dataclasses
 import importlib.util
-import math
-import multiprocessing
-import statistics
+import json
+import pickle
 import sys
+import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from _contenders import CONTENDERS, NUMPY
+from _harness import (
+    Failure,
+    add_program_choice,
+    check,
+    chosen_programs,
+    in_new_process,
+    leaves,
+    load,
+    positive,
+)
+from _report import draw_chart, print_report
 
-import sot_runtime as sot
-
-WORKLOADS = {path.stem: path for path in sorted(Path(__file__).parent.glob("workloads/*.py"))}
-
-
-@dataclasses.dataclass
-class Row:
-    kind: str
-    plain: float
-    compiled: float
-    first_call: float
-    breaks: int
-    fallbacks: int
-    difference: float
-
-
-def load(name):
-    spec = importlib.util.spec_from_file_location(name, WORKLOADS[name])
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+SEEDS = (0, 1)
+LEAST_RUNS = 3
+SECONDS_OF_RUNS = 0.5
 
 
-def difference(want, got):
-    """The largest error relative to its array, or infinity if more than rounding differs."""
-    if type(want).__name__ != type(got).__name__:
-        return math.inf
-    if isinstance(want, dict):
-        return difference(list(want.items()), list(got.items()))
-    if isinstance(want, list | tuple):
-        return max(map(difference, want, got), default=0.0) if len(want) == len(got) else math.inf
-    if isinstance(want, np.random.Generator):
-        return difference(want.bit_generator.state, got.bit_generator.state)
-    if hasattr(want, "__dict__"):
-        return difference(vars(want), vars(got))
-    a, b = np.asarray(want), np.asarray(got)
-    if (a.dtype, a.shape) != (b.dtype, b.shape):
-        return math.inf
-    inexact = a.dtype.kind in "fc"
-    if np.array_equal(a, b, equal_nan=inexact):
-        return 0.0
-    if not (inexact and np.isfinite(a).all() and np.isfinite(b).all() and a.any()):
-        return math.inf
-    return float(np.abs(a - b).max() / np.abs(a).max())
-
-
-def timed(function, args):
-    args = copy.deepcopy(args)
+def timed(runner, args):
+    args = runner.fresh_arguments(args)
     start = time.perf_counter()
-    result = function(*args)
-    return time.perf_counter() - start, (result, args)
+    result = runner.function(*args)
+    return time.perf_counter() - start, leaves(runner.outcome(result, args))
 
 
-def measure(name, scale, runs, fullgraph):
-    module = load(name)
-    compiled = sot.jit(module.run, fullgraph=fullgraph)
-    args, other_args = (module.inputs(np.random.default_rng(seed), scale) for seed in (0, 1))
-    first_call, _ = timed(compiled, args)
-    worst = difference(timed(module.run, other_args)[1], timed(compiled, other_args)[1])
-    plain_times, compiled_times = [], []
-    for _ in range(runs):
-        before = sot.stats(compiled)
-        (plain, want), (fast, got) = timed(module.run, args), timed(compiled, args)
-        plain_times.append(plain)
-        compiled_times.append(fast)
-        worst = max(worst, difference(want, got))
-    after = sot.stats(compiled)
-    counts = after.breaks - before.breaks, after.fallbacks - before.fallbacks
-    return Row(module.KIND, min(plain_times), min(compiled_times), first_call, *counts, worst)
+def measure(contender, path, options, answers, first_call_only=False):
+    """NumPy goes first, and leaves in the file `answers` what the others must give."""
+    module = load(path)
+    inputs = [module.inputs(np.random.default_rng(seed), options.scale) for seed in SEEDS]
+    runner = contender.runner(path, options.fullgraph)
+    first_call, first = timed(runner, inputs[0])
+    if contender == NUMPY:
+        answers.write_bytes(pickle.dumps([first, timed(runner, inputs[1])[1]]))
+    want, other_want = pickle.loads(answers.read_bytes())
+    check(want, first, contender.is_exact)
+    if first_call_only:
+        return {"cached_first_call": first_call}
+    if contender != NUMPY:
+        check(other_want, timed(runner, inputs[1])[1], contender.is_exact)
+    del first, other_want
+
+    times, deadline = [], time.perf_counter() + SECONDS_OF_RUNS
+    while len(times) < LEAST_RUNS or (len(times) < options.runs and time.perf_counter() < deadline):
+        before = runner.counters()
+        seconds, got = timed(runner, inputs[0])
+        check(want, got, contender.is_exact)
+        del got  # so that the next call may reuse its memory
+        times.append(seconds)
+    counts = {name: count - before[name] for name, count in runner.counters().items()}
+    return {"status": "ok", "seconds": min(times), "first_call": first_call, **counts}
 
 
-def parse_options():
+def compete(contender, path, options, answers):
+    with tempfile.TemporaryDirectory() as cache:
+        # torch keeps its usual cache: its first call is not reported, and is long.
+        environment = {"SOT_CACHE_DIR": cache, "NUMBA_CACHE_DIR": cache}
+        settings = {"limit": options.limit, "environment": environment}
+        job = measure, contender, path, options, answers
+        try:
+            cell = in_new_process(*job, **settings)
+            if contender.has_disk_cache:
+                cell |= in_new_process(*job, True, **settings)
+        except Failure as failure:
+            cell = dict(zip(("status", "reason"), failure.args, strict=True))
+    print(f"{path.stem}, {contender.title}: {cell['status']}", file=sys.stderr)
+    if "reason" in cell and (contender == NUMPY or contender.library == "sot_runtime"):
+        print(cell["reason"], file=sys.stderr)
+    return cell
+
+
+def measure_program(path, options):
+    cells = {}
+    with tempfile.TemporaryDirectory() as folder:
+        answers = Path(folder, "answers")
+        plain = compete(NUMPY, path, options, answers)
+        if plain["status"] != "ok":
+            sys.exit(f"{path.stem} gave no result under NumPy, so nothing can be compared with it")
+        for name in options.contenders:
+            if CONTENDERS[name].enters(path):
+                cell = cells[name] = compete(CONTENDERS[name], path, options, answers)
+                if cell["status"] == "ok":
+                    cell["speedup"] = plain["seconds"] / cell["seconds"]
+    program = {"suite": path.parent.name, "kind": load(path).KIND, "scale": options.scale}
+    return program | {"plain": plain["seconds"], "contenders": cells}
+
+
+def merge(parser, files):
+    """Join earlier runs. Each speed-up stays the one against NumPy in its own run."""
+    results = {}
+    for file in files:
+        try:
+            for name, program in json.loads(file.read_text()).items():
+                results.setdefault(name, program)["contenders"].update(program["contenders"])
+                if program["scale"] != next(iter(results.values()))["scale"]:
+                    parser.error(f"{file} was measured at another scale")
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            parser.error(f"{file} is not the output of --json: {error!r}")
+    return results
+
+
+def make_parser():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("names", nargs="*", metavar="PROGRAM", help="by default, all of them")
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the amount of work")
-    parser.add_argument("--runs", type=int, default=7, help="each time is the least of this many")
-    parser.add_argument("--fullgraph", action="store_true", help="a graph break is a failure")
-    options = parser.parse_args()
-    if unknown := [name for name in options.names if name not in WORKLOADS]:
-        parser.error(f"no program is named {unknown[0]!r}; there are {', '.join(WORKLOADS)}")
-    if options.runs < 1 or not options.scale > 0:
-        parser.error("--runs and --scale must be positive")
-    return options
+    add_program_choice(parser)
+    add = parser.add_argument
+    add("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    add("--scale", type=positive(float), default=1.0, help="multiplies the amount of work")
+    add("--runs", type=positive(int), default=15, help="the most runs to take the least time of")
+    add("--limit", type=positive(float), default=60.0, help="seconds for each process")
+    add("--fullgraph", action="store_true", help="a graph break in SOT is a failure")
+    add("--json", type=Path, help="write the results here, after each program")
+    add("--report", type=Path, nargs="+", metavar="JSON", help="report on these; measure nothing")
+    add("--chart", type=Path, help="draw the results in this SVG or PNG file")
+    return parser
 
 
 def main():
-    options = parse_options()
-    names, ratios, first_calls = options.names or list(WORKLOADS), [], []
-    print(
-        "| Program | Kind | Plain, ms | Compiled, ms | Ratio | First call, s "
-        "| Breaks | Fallbacks | Results |\n|---|---|--:|--:|--:|--:|--:|--:|---|"
+    parser = make_parser()
+    options = parser.parse_args()
+    paths = chosen_programs(parser, options.names)
+    needed = [] if options.report else [CONTENDERS[name].library for name in options.contenders]
+    for library in needed + ["matplotlib"] * bool(options.chart):
+        if not importlib.util.find_spec(library):
+            parser.error(f"{library} is not installed; install it, or see --contenders and --chart")
+    if options.report:
+        results = merge(parser, options.report)
+    else:
+        results = {}
+        for path in paths:
+            results[path.stem] = measure_program(path, options)
+            if options.json:
+                options.json.write_text(json.dumps(results, indent=1) + "\n")
+    print_report(results)
+    if options.chart:
+        draw_chart(results, options.chart)
+    return any(
+        cell["status"] != "ok"
+        for program in results.values()
+        for name, cell in program["contenders"].items()
+        if CONTENDERS[name].library == "sot_runtime"
     )
-    for name in names:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            job = process.submit(measure, name, options.scale, options.runs, options.fullgraph)
-            if error := job.exception():
-                print(f"| `{name}` |{' |' * 7} FAILED: {type(error).__name__} |", flush=True)
-                print(error, file=sys.stderr)
-                continue
-        row = job.result()
-        verdict = f"DIFFER by {row.difference:.0e}" if row.difference else "equal"
-        print(
-            f"| `{name}` | {row.kind} | {row.plain * 1e3:.1f} | {row.compiled * 1e3:.2f} "
-            f"| {row.plain / row.compiled:.1f}x | {row.first_call:.2f} "
-            f"| {row.breaks} | {row.fallbacks} | {verdict} |",
-            flush=True,
-        )
-        if not row.difference:
-            ratios.append(row.plain / row.compiled)
-            first_calls.append(row.first_call)
-    print(f"\n{len(ratios)} of {len(names)} programs give equal results.")
-    if ratios:
-        print(
-            f"Among them, the geometric mean ratio is {statistics.geometric_mean(ratios):.1f}x, "
-            f"the lowest is {min(ratios):.1f}x, "
-            f"and the median first call takes {statistics.median(first_calls):.2f} s."
-        )
-    return len(ratios) < len(names)
 
 
 if __name__ == "__main__":
