@@ -1,6 +1,7 @@
 """The built-in op table. Each rule is followed by its NumPy reference kernel."""
 
 from . import (
+    arranging,
     control,
     elementwise,
     generating,
@@ -15,6 +16,7 @@ from . import (
 )
 
 __all__ = [
+    "arranging",
     "control",
     "elementwise",
     "generating",

@@ -14,6 +14,7 @@ from .._op import Effect, OpCategory, declare
 from .._schema import Value
 from .operands import (
     Array,
+    DType,
     array_or_element,
     common_place,
     require_array,
@@ -21,7 +22,7 @@ from .operands import (
     require_same_dtype,
     wrong_operand,
 )
-from .shapes import ONE, broadcast_shapes, differ, is_ordered, long_axes, show
+from .shapes import ONE, Shape, broadcast_shapes, differ, is_ordered, long_axes, show
 from .ufuncs import UFUNCS
 
 COMPUTES = Effect.READS | Effect.WARNS | Effect.ALLOCATES
@@ -38,6 +39,15 @@ def _in_c_order_if_empty(result: Any, *operands: Array) -> Any:
     if isinstance(result, np.ndarray) and any(x.size == 0 for x in operands):
         return result.copy("C")
     return result
+
+
+def _reduced_shape(x: MetaTensor, axes: Sequence[int], keepdims: bool) -> Shape:
+    sizes = enumerate(x.shape)
+    return tuple(ONE if axis in axes else n for axis, n in sizes if keepdims or axis not in axes)
+
+
+def _reduced_layout(x: MetaTensor, shape: Shape) -> DataLayout:
+    return DataLayout.C if is_ordered(x) or long_axes(shape) <= 1 else DataLayout.ANY
 
 
 @declare("reduce", OpCategory.REDUCTION, COMPUTES)
@@ -60,13 +70,8 @@ def reduce(
     sample = np.ones([int(size != 0) for size in x.shape], x.dtype)
     result = _reduce_array(sample, ufunc, reduced, keepdims=True)
     dtype = x.dtype if x.dtype.kind == "O" else result.dtype
-    shape = [
-        ONE if axis in reduced else size
-        for axis, size in enumerate(x.shape)
-        if keepdims or axis not in reduced
-    ]
-    layout = DataLayout.C if is_ordered(x) or long_axes(shape) <= 1 else DataLayout.ANY
-    out.set(array_or_element(dtype, shape, layout, x.place))
+    shape = _reduced_shape(x, reduced, keepdims)
+    out.set(array_or_element(dtype, shape, _reduced_layout(x, shape), x.place))
 
 
 @reduce.kernel()
@@ -78,6 +83,47 @@ def _reduce(
         totals = np.array([_reduce_array(part, ufunc, [0], False) for part in parts])
         x = UFUNCS[ufunc].accumulate(totals, dtype=x.dtype)[-1:].reshape([1] * x.ndim)
     out.set(_in_c_order_if_empty(_reduce_array(x, ufunc, axes, keepdims), x))
+
+
+@declare("reduce_strided", OpCategory.OTHER, COMPUTES | Effect.EXITS)
+def reduce_strided(
+    x: MetaTensor,
+    options: list[MetaTensor],
+    ufunc: str,
+    axes: list[int],
+    keepdims: bool,
+    dtype: DType,
+    out: Out[MetaTensor],
+) -> None:
+    """Among the options, an array is NumPy's `where` and a scalar is its `initial`."""
+    require_array(x)
+    masks = [each for each in options if each.kind is ValueKind.ARRAY]
+    if len(masks) > 1 or len(options) - len(masks) > 1:
+        raise TypeError("a reduction takes at most one mask and one first value")
+    for each in options:
+        if each.dtype != (np.bool_ if each in masks else dtype):
+            raise wrong_operand("an option", f"a mask or a scalar of {dtype}", each)
+    _reduce_array(np.ones(1, dtype), ufunc, [0], True)  # raises if there is no such loop
+    shape = _reduced_shape(x, normalize_axis_tuple(axes, x.ndim), keepdims)
+    out.set(array_or_element(dtype, shape, _reduced_layout(x, shape), x.place))
+
+
+@reduce_strided.kernel()
+def _reduce_strided(
+    x: Array,
+    options: list[Value],
+    ufunc: str,
+    axes: list[int],
+    keepdims: bool,
+    dtype: DType,
+    out: Out[Any],
+) -> None:
+    named = {"where" if isinstance(each, np.ndarray) else "initial": each for each in options}
+    try:
+        result = UFUNCS[ufunc].reduce(x, tuple(axes), dtype, keepdims=keepdims, **named)
+    except ValueError as error:
+        raise Refused(str(error)) from error
+    out.set(_in_c_order_if_empty(result, x))
 
 
 @declare("per_item", OpCategory.SCALAR)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from sot_runtime._lower.kernels.nest import type_of
 from sot_sir import ApiStatement, Symbol
 
-from . import library_loops, products, routines  # noqa: F401  (they fill LOWERINGS)
+from . import layouts, library_loops, products, routines  # noqa: F401  (they fill LOWERINGS)
 from .function import _WRITEABLE, HostFunction, known_strides, lowers
 from .lanes import address
 
