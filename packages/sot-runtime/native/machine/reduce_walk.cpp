@@ -11,6 +11,7 @@
 #include "routines_support.h"
 #include "space.h"
 #include "threads.h"
+#include "transfer.h"
 
 // The words that host/layouts.py writes.
 struct ReduceRequest {

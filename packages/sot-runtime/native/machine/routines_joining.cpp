@@ -127,7 +127,8 @@ extern "C" Array *sot_array_arranged(int64_t typenum, int64_t ndim, const int64_
   for (int next = 1; next < ndim; ++next) {
     int place = next;
     for (int before = next - 1; before >= 0; --before) {
-      const std::optional<bool> moves = lies_outside(order[next], order[before], ndim, models, count);
+      const std::optional<bool> moves =
+          lies_outside(order[next], order[before], ndim, models, count);
       if (moves == false)
         break;
       place = moves ? before : place;

@@ -58,7 +58,9 @@ def repeat(
     axis = normalize_axis_index(axis, x.ndim)
     if x.layout is not DataLayout.C:
         raise wrong_operand("x", "in C order", x)
-    if (counts.dtype, counts.ndim) != (np.int64, 1) or differ(counts.shape[0], x.shape[axis], config):
+    if (counts.dtype, counts.ndim) != (np.int64, 1) or differ(
+        counts.shape[0], x.shape[axis], config
+    ):
         raise wrong_operand("counts", "an int64 for each position along the axis", counts)
     out.set(x.replace(shape=[*x.shape[:axis], unknown_size(), *x.shape[axis + 1 :]]))
 

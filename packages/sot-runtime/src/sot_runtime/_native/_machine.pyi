@@ -18,7 +18,6 @@ def joined_arrays(
     items: list[object], typenum: int, ndim: int, axis: int, stacks: bool, /
 ) -> object: ...
 
-
 class ReductionPlan:
     def __init__(
         self,

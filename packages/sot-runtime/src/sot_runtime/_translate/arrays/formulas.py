@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,20 +16,13 @@ from sot_sir import ApiStatement, Statement
 from ..core.registry import method, translates
 from ..core.tracer import Tracer
 from ..core.values import DType, Traced, Value
-from . import elementwise
+from . import arithmetic, elementwise
+from .array_arguments import Declined, given
 
 Rule: TypeAlias = Callable[..., Value | None]
-_T = TypeVar("_T")
 
 
-class _Declined(Exception):
-    """A step has no generated code, so the whole call goes to NumPy."""
-
-
-def needed(step: _T | None) -> _T:
-    if step is None:
-        raise _Declined
-    return step
+needed = given  # a step that has no generated code sends the whole call to NumPy
 
 
 def _inside_numpy(statement: Statement) -> Statement:
@@ -59,7 +52,7 @@ def all_or_nothing(rule: Rule, mark: Callable[[Statement], Statement] = lambda s
         start = builder.statement_count(block)
         try:
             result = rule(*args, **kwargs)
-        except _Declined:
+        except Declined:
             result = None
         assert t.state.block == block
         steps = builder.take_back(block, start)
@@ -81,6 +74,10 @@ def ufunc(t: Tracer, function: np.ufunc, *operands: Value) -> Traced:
     result = needed(elementwise.apply(t, function, *operands))
     assert isinstance(result, Traced)
     return result
+
+
+def operated(t: Tracer, name: str, *operands: Value) -> Value:
+    return needed(arithmetic.operate(t, name, *operands))
 
 
 def where(t: Tracer, condition: Value, a: Value, b: Value) -> Traced:

@@ -61,7 +61,7 @@ _CONSTANT, _XY = Const("constant"), Const("xy")
 _BACKWARDS = Const(-1)
 
 
-def _joined(t: Tracer, arrays: Sequence[Traced], along: int, dtype: DType | None = None) -> Traced:
+def joined(t: Tracer, arrays: Sequence[Traced], along: int, dtype: DType | None = None) -> Traced:
     rank = arrays[0].type.ndim
     only_if(along < rank and all(array.type.ndim == rank for array in arrays))
     lengths = [size_of(t, array, along) for array in arrays]
@@ -92,8 +92,8 @@ def _operands(t: Tracer, sequence: Value) -> list[Value]:
 def _concatenate(t: Tracer, sequence: Value, /, axis: Value = ZERO) -> Value:
     arrays = [as_array(t, item) for item in _operands(t, sequence)]
     if is_none(axis):
-        return _joined(t, [flat(t, array) for array in arrays], 0)
-    return _joined(t, arrays, known_axis(t, axis, arrays[0].type.ndim))
+        return joined(t, [flat(t, array) for array in arrays], 0)
+    return joined(t, arrays, known_axis(t, axis, arrays[0].type.ndim))
 
 
 @translates(np.stack)
@@ -101,38 +101,38 @@ def _concatenate(t: Tracer, sequence: Value, /, axis: Value = ZERO) -> Value:
 def _stack(t: Tracer, /, arrays: Value, axis: Value = ZERO) -> Value:
     items = _operands(t, arrays)
     if all(map(scalar_type, items)):
-        return _joined(t, [at_least_vector(t, item) for item in items], known_axis(t, axis, 1))
+        return joined(t, [at_least_vector(t, item) for item in items], known_axis(t, axis, 1))
     parts = [as_array(t, item) for item in items]
     only_if(all(part.type.ndim == parts[0].type.ndim for part in parts))
     along = known_axis(t, axis, parts[0].type.ndim + 1)
-    return _joined(t, [expand(t, part, [along]) for part in parts], along)
+    return joined(t, [expand(t, part, [along]) for part in parts], along)
 
 
 @translates(np.vstack)
 @declining
 def _vstack(t: Tracer, /, tup: Value) -> Value:
-    return _joined(t, [with_rank(t, at_least_vector(t, item), 2) for item in _operands(t, tup)], 0)
+    return joined(t, [with_rank(t, at_least_vector(t, item), 2) for item in _operands(t, tup)], 0)
 
 
 @translates(np.hstack)
 @declining
 def _hstack(t: Tracer, /, tup: Value) -> Value:
     arrays = [at_least_vector(t, item) for item in _operands(t, tup)]
-    return _joined(t, arrays, int(arrays[0].type.ndim > 1))
+    return joined(t, arrays, int(arrays[0].type.ndim > 1))
 
 
 @translates(np.column_stack)
 @declining
 def _column_stack(t: Tracer, /, tup: Value) -> Value:
     arrays = [at_least_vector(t, item) for item in _operands(t, tup)]
-    return _joined(t, [expand(t, a, [1]) if a.type.ndim == 1 else a for a in arrays], 1)
+    return joined(t, [expand(t, a, [1]) if a.type.ndim == 1 else a for a in arrays], 1)
 
 
 @translates(np.dstack)
 @declining
 def _dstack(t: Tracer, /, tup: Value) -> Value:
     arrays = [with_rank(t, at_least_vector(t, item), 2) for item in _operands(t, tup)]
-    return _joined(t, [expand(t, a, [2]) if a.type.ndim == 2 else a for a in arrays], 2)
+    return joined(t, [expand(t, a, [2]) if a.type.ndim == 2 else a for a in arrays], 2)
 
 
 @translates(np.append)
@@ -156,7 +156,7 @@ def _row(t: Tracer, trick: Value, index: Value, /) -> Value:
     types = [given(elementwise.type_of(part)) for part in parts]
     only_if(any(map(is_array, parts)))
     dtype = np.result_type(*(python_class(x)() if is_python(x) else x.dtype for x in types))
-    return _joined(t, [at_least_vector(t, converted(t, part, dtype)) for part in parts], 0, dtype)
+    return joined(t, [at_least_vector(t, converted(t, part, dtype)) for part in parts], 0, dtype)
 
 
 def _repeated(t: Tracer, array: Traced, counts: dict[int, Value], whole: bool) -> Traced:

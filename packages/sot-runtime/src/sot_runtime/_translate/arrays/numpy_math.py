@@ -24,16 +24,20 @@ from ..core.values import (
 )
 from . import (  # noqa: F401
     construction,
+    differences,
     elementwise,
     error_state,
+    norms,
     piecewise,
     reductions,
+    scanning,
     statistics,
     wide_arrays,
     zero_rank,
 )
+from .array_building import is_ordered
 from .formulas import converted, formula, needed, ufunc, where
-from .reducing import flag, is_ordered
+from .reducing import flag
 
 
 @cache

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -24,10 +25,11 @@ from ..core.values import (
     is_python,
     scalar_type,
 )
-from . import arithmetic, elementwise, reducing, searching
+from . import elementwise, reducing, searching
 from .array_arguments import listed
-from .formulas import converted, formula, function_and_method, needed, ufunc, where
-from .reducing import Over, is_ordered
+from .array_building import is_ordered
+from .formulas import converted, formula, function_and_method, needed, operated, ufunc, where
+from .reducing import everything
 from .reductions import reduce
 
 _ZERO, _RELATIVE, _ABSOLUTE = Const(0), Const(1e-5), Const(1e-8)
@@ -180,9 +182,7 @@ def _isclose(
     atol: Value = _ABSOLUTE,
     equal_nan: Value = FALSE,
 ) -> Value | None:
-    def operate(name: str, *operands: Value) -> Value:
-        return needed(arithmetic.operate(t, name, *operands))
-
+    operate = partial(operated, t)
     arrays = [value for value in (a, b) if is_array(value)]
     if not arrays or not all(map(is_ordered, arrays)):
         return None
@@ -209,8 +209,7 @@ def _isclose(
 def _all_true(t: Tracer, flags: Value | None) -> Value | None:
     if flags is None or not is_array(flags):
         return None
-    every = reduce(t, np.logical_and, flags, Over(tuple(range(flags.type.ndim)), False))
-    return every and numbers.convert(t, every, bool)
+    return numbers.convert(t, reduce(t, np.logical_and, flags, everything(flags)), bool)
 
 
 @translates(np.allclose)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -223,11 +224,8 @@ def _roll(t: Tracer, /, a: Value, shift: Value, axis: Value = NONE) -> Value:
     return emitted(t, "roll", array, *shifts)
 
 
-@translates(np.broadcast_to)
-@declining
-def _broadcast_to(t: Tracer, /, array: Value, shape: Value) -> Value:
-    sizes = integers(t, shape)
-    source = with_rank(t, at_least_vector(t, array), len(sizes))
+def broadcast(t: Tracer, array: Traced, sizes: Sequence[Value]) -> Traced:
+    source = with_rank(t, array, len(sizes))
     only_if(source.type.ndim == len(sizes))
     for own, size in zip(sizes_of(t, source), sizes, strict=True):
         if expression(own) == 1:
@@ -237,7 +235,13 @@ def _broadcast_to(t: Tracer, /, array: Value, shape: Value) -> Value:
     stretched = emitted(t, "broadcast", source, *sizes)
     # The product of the sizes exits if it overflows, as NumPy raises then.
     require(t, _total(t, stretched), "le", np.iinfo(np.intp).max // source.type.dtype.itemsize)
-    return emitted(t, "read_only", stretched)
+    return stretched
+
+
+@translates(np.broadcast_to)
+@declining
+def _broadcast_to(t: Tracer, /, array: Value, shape: Value) -> Value:
+    return emitted(t, "read_only", broadcast(t, at_least_vector(t, array), integers(t, shape)))
 
 
 def diagonal_of(t: Tracer, array: Traced, offset: Value) -> Traced:

@@ -1,44 +1,35 @@
-"""Rules for means, variances, norms and differences, step for step as NumPy computes them."""
+"""Rules for means, variances and ranges, step for step as NumPy computes them."""
 
 from __future__ import annotations
 
-import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from sot_infermeta import DataLayout
-
 from ..core import numbers
 from ..core.registry import translates
 from ..core.tracer import Tracer
-from ..core.values import (
-    FALSE,
-    NONE,
-    Const,
-    Traced,
-    Value,
-    constant,
-    is_array,
-    is_none,
-)
-from . import elementwise, indexing, reducing
+from ..core.values import FALSE, NONE, TRUE, Const, Traced, Value, is_array, is_none, scalar_type
+from . import elementwise, reducing
+from .arranging import laid_out_like
+from .array_arguments import given, known_axis, only_if, require, sizes_of
+from .array_building import ZERO, as_array, expand, is_ordered, write
 from .error_state import may_report_underflow
-from .formulas import converted, formula, function_and_method, needed, ufunc, where
-from .products import product
-from .reducing import Over, in_memory_order
-from .reductions import reduce, require_all
+from .formulas import converted, formula, function_and_method, ufunc, where
+from .reducing import Over, along_axes
+from .reductions import reduce, require_all, without_nans
+from .reshaping import broadcast
 
 _FLOAT64 = np.dtype(np.float64)
-_ZERO, _ONE, _LAST = Const(0), Const(1), Const(-1)
-_MAX_DIFFERENCES = 8
 
 
-def _float_sum(t: Tracer, array: Traced, over: Over, dtype: Value = NONE) -> Traced:
-    if is_none(dtype) and array.type.dtype.kind != "f":
+def float_sum(t: Tracer, array: Traced, over: Over, dtype: Value = NONE) -> Traced:
+    if is_none(dtype) and array.type.dtype.kind in "biu":
         dtype = Const(_FLOAT64)
-    total = needed(reduce(t, np.add, array, over, dtype))
-    return needed(total if total.type.dtype.kind == "f" else None)
+    total = reduce(t, np.add, array, over, dtype)
+    only_if(total.type.dtype.kind == "f")
+    return total
 
 
 def _per_item(t: Tracer, total: Traced, count: Value) -> Traced:
@@ -46,7 +37,9 @@ def _per_item(t: Tracer, total: Traced, count: Value) -> Traced:
     if not is_array(total) and not may_report_underflow(t):
         # With no exit here, nothing keeps the terms alive, and they need never be stored.
         return Traced(t.emit("per_item", total.symbol, t.operand(count)))
-    quotient = needed(elementwise.combine(t, "divide", [total, count], [_FLOAT64, _FLOAT64]))
+    quotient = given(elementwise.combine(t, "divide", [total, count], [_FLOAT64, _FLOAT64]))
+    if is_array(count) and not is_ordered(total):  # in place, so in the layout of the totals
+        return write(t, total, quotient)
     return converted(t, quotient, total.type.dtype)
 
 
@@ -54,54 +47,84 @@ def _exceeding(t: Tracer, count: Value, least: Value) -> Value:
     """`count - least`, which must be positive, as NumPy warns otherwise."""
     if is_array(count):
         spare: Value = ufunc(t, np.subtract, count, least)
-        needed(require_all(t, ufunc(t, np.greater, spare, _ZERO)) or None)
+        require_all(t, ufunc(t, np.greater, spare, ZERO))
         return spare
     spare = numbers.compute(t, "sub", numbers.convert(t, count, int), least)
     positive = numbers.compute(t, "gt", spare, 0)
-    t.check(needed(None if reducing.flag(positive) is False else positive))
+    only_if(reducing.flag(positive) is not False)
+    t.check(positive)
     return spare
 
 
-def _terms(t: Tracer, array: Traced, over: Over, skips_nans: bool) -> tuple[Traced, Value]:
-    """What is summed, and how many items count towards each sum."""
-    if not skips_nans or array.type.dtype.kind != "f":
-        return array, reducing.count(t, array, over)
-    present = ufunc(t, np.logical_not, ufunc(t, np.isnan, array))
-    count = needed(reduce(t, np.add, present, over))
-    return where(t, ufunc(t, np.isnan, array), _ZERO, array), count
+def _count(t: Tracer, array: Traced, over: Over, skips_nans: bool) -> Value:
+    """How many items count towards each sum."""
+    if skips_nans and array.type.dtype.kind == "f":
+        return reduce(t, np.add, ufunc(t, np.logical_not, ufunc(t, np.isnan, array)), over)
+    if over.mask is None:
+        return numbers.count_of(t, array, over.axes)
+    mask = over.mask
+    if mask.type.shape != array.type.shape:
+        mask = broadcast(t, mask, sizes_of(t, array))
+    return reduce(t, np.add, mask, replace(over, mask=None))
 
 
-def _mean_over(t: Tracer, array: Traced, over: Over, dtype: Value, skips_nans: bool) -> Traced:
-    terms, count = _terms(t, array, over, skips_nans)
-    count = _exceeding(t, count, _ZERO)
-    return _per_item(t, _float_sum(t, terms, over, dtype), count)
+def mean_over(
+    t: Tracer, array: Traced, over: Over, dtype: Value = NONE, skips_nans: bool = False
+) -> Traced:
+    count = _exceeding(t, _count(t, array, over, skips_nans), ZERO)
+    terms = without_nans(t, array, 0) if skips_nans else array
+    return _per_item(t, float_sum(t, terms, over, dtype), count)
 
 
 @formula
 def _mean(
     skips_nans: bool,
     t: Tracer,
-    a: Value,
     /,
+    a: Value,
     axis: Value = NONE,
     dtype: Value = NONE,
-    *,
+    out: Value = NONE,
     keepdims: Value = FALSE,
-) -> Value | None:
-    return in_memory_order(
-        t, a, axis, keepdims, lambda array, over: _mean_over(t, array, over, dtype, skips_nans)
-    )
+    *,
+    where: Value = TRUE,
+) -> Value:
+    compute = partial(mean_over, t, dtype=dtype, skips_nans=skips_nans)
+    return along_axes(t, compute, a, axis, keepdims, out, where)
 
 
 @translates(np.average)
+@formula
 def _average(
-    t: Tracer, a: Value, /, axis: Value = NONE, weights: Value = NONE, *, keepdims: Value = FALSE
+    t: Tracer, /, a: Value, axis: Value = NONE, weights: Value = NONE, *, keepdims: Value = FALSE
 ) -> Value | None:
-    if not is_array(a) or not is_none(weights):
-        return None
+    array = as_array(t, a)
     # It divides the array's size by the result's.
-    t.check(numbers.compute(t, "gt", numbers.count_of(t, a, range(a.type.ndim)), 0))
-    return _mean(False, t, a, axis, keepdims=keepdims)
+    t.check(numbers.compute(t, "gt", numbers.count_of(t, array, range(array.type.ndim)), 0))
+    if is_none(weights):
+        return _mean(False, t, array, axis, keepdims=keepdims)
+    scales, rank = as_array(t, weights), array.type.ndim
+    axes = range(rank) if scales.type.ndim == rank else [known_axis(t, axis, rank)]
+    only_if(len(axes) == scales.type.ndim)
+    for own, each in zip(sizes_of(t, scales), axes, strict=True):
+        require(t, own, "eq", numbers.size_of(t, array, each))
+    scales = expand(t, scales, set(range(rank)).difference(axes))
+    least = [_FLOAT64] * (array.type.dtype.kind != "f")
+    dtype = np.result_type(array.type.dtype, scales.type.dtype, *least)
+    summed = partial(float_sum, t, dtype=Const(dtype))
+    weight = along_axes(t, summed, scales, axis, keepdims)
+    require_all(t, ufunc(t, np.not_equal, weight, ZERO))
+    products = given(elementwise.apply(t, np.multiply, array, scales, dtype=dtype))
+    return ufunc(t, np.divide, along_axes(t, summed, products, axis, keepdims), weight)
+
+
+def _whole_number(t: Tracer, value: Value) -> Value:
+    type_ = given(scalar_type(value))
+    if type_.dtype.kind != "f":
+        return given(numbers.as_index(t, value))
+    known = given(t.specialise(value)).value
+    only_if(type(known) is float and known.is_integer() and abs(known) < 2**31)
+    return Const(int(known))
 
 
 @formula
@@ -109,26 +132,35 @@ def _spread(
     skips_nans: bool,
     takes_root: bool,
     t: Tracer,
-    a: Value,
     /,
+    a: Value,
     axis: Value = NONE,
-    *,
-    ddof: Value = _ZERO,
+    dtype: Value = NONE,
+    out: Value = NONE,
+    ddof: Value = ZERO,
     keepdims: Value = FALSE,
-) -> Value | None:
+    *,
+    where: Value = TRUE,
+) -> Value:
     def compute(array: Traced, over: Over) -> Value:
-        has_gaps = skips_nans and array.type.dtype.kind == "f"
-        count = _terms(t, array, over, skips_nans)[1]
-        freedom = _exceeding(t, count, needed(numbers.as_index(t, ddof)))
-        whole = len(over.axes) == array.type.ndim
-        mean = _mean_over(t, array, Over(over.axes, not whole), NONE, skips_nans)
+        freedom = _exceeding(t, _count(t, array, over, skips_nans), _whole_number(t, ddof))
+        centred = replace(over, keepdims=len(over.axes) < array.type.ndim)
+        mean = mean_over(t, array, centred, dtype, skips_nans)
         deviations = ufunc(t, np.subtract, array, mean)
-        if has_gaps:
-            deviations = where(t, ufunc(t, np.isnan, array), _ZERO, deviations)
-        variance = _per_item(t, _float_sum(t, ufunc(t, np.square, deviations), over), freedom)
+        if skips_nans and array.type.dtype.kind == "f":
+            deviations = _of_numbers(t, deviations, array, over)
+        squares = ufunc(t, np.square, deviations)
+        variance = _per_item(t, float_sum(t, squares, over, dtype), freedom)
         return ufunc(t, np.sqrt, variance) if takes_root else variance
 
-    return in_memory_order(t, a, axis, keepdims, compute)
+    return along_axes(t, compute, a, axis, keepdims, out, where)
+
+
+def _of_numbers(t: Tracer, deviations: Traced, array: Traced, over: Over) -> Traced:
+    """`nanvar` keeps its deviations in a copy of the array, with zeros for the NaNs."""
+    only_if(over.mask is None and deviations.type.dtype == array.type.dtype)
+    kept = where(t, ufunc(t, np.isnan, array), ZERO, deviations)
+    return kept if is_ordered(array) else laid_out_like(t, kept, array)
 
 
 function_and_method("mean", partial(_mean, False))
@@ -140,63 +172,11 @@ for _name in ("var", "std"):
 
 @translates(np.ptp)
 @formula
-def _ptp(t: Tracer, a: Value, /, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value | None:
+def _ptp(
+    t: Tracer, /, a: Value, axis: Value = NONE, out: Value = NONE, keepdims: Value = FALSE
+) -> Value:
     def compute(array: Traced, over: Over) -> Value:
-        ends = [needed(reduce(t, each, array, over)) for each in (np.maximum, np.minimum)]
+        ends = [reduce(t, each, array, over) for each in (np.maximum, np.minimum)]
         return ufunc(t, np.subtract, *ends)
 
-    return in_memory_order(t, a, axis, keepdims, compute)
-
-
-def _as_floats(t: Tracer, array: Traced) -> Traced:
-    return array if array.type.dtype.kind == "f" else converted(t, array, _FLOAT64)
-
-
-def _length(t: Tracer, array: Traced, over: Over) -> Value | None:
-    """The norm of the whole array, which NumPy takes from a dot product."""
-    if over.keepdims or array.type.layout is not DataLayout.C:
-        return None
-    flat = needed(reducing.flattened(t, _as_floats(t, array)))
-    square = product(t, flat, flat)
-    return ufunc(t, np.sqrt, square) if isinstance(square, Traced) else None
-
-
-@translates(np.linalg.norm)
-@formula
-def _norm(
-    t: Tracer, /, x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FALSE
-) -> Value | None:
-    known = t.specialise(ord)
-    if known is None or type(order := known.value) not in (int, float, str, type(None)):
-        return None
-
-    def compute(array: Traced, over: Over) -> Value | None:
-        rank = len(over.axes)
-        is_euclidean = order is None or (order, rank) in ((2, 1), ("fro", 2), ("f", 2))
-        if is_euclidean and is_none(axis):
-            return _length(t, array, over)
-        array = _as_floats(t, array)
-        if is_euclidean and (rank == 1 or (rank == 2 and not over.keepdims)):
-            return ufunc(t, np.sqrt, _float_sum(t, ufunc(t, np.multiply, array, array), over))
-        combine = {1: np.add, math.inf: np.maximum, -math.inf: np.minimum}.get(order)
-        if combine is None or rank != 1:
-            return None
-        return reduce(t, combine, ufunc(t, np.absolute, array), over)
-
-    return in_memory_order(t, x, axis, keepdims, compute)
-
-
-@translates(np.diff)
-@formula
-def _diff(t: Tracer, /, a: Value, n: Value = _ONE, axis: Value = _LAST) -> Value | None:
-    array = needed(a if is_array(a) else None)
-    assert isinstance(array, Traced)
-    times = needed(t.specialise(needed(numbers.as_index(t, n)))).value
-    before = (slice(None),) * needed(reducing.one_axis(t, array, axis))
-    if not 0 < times <= _MAX_DIFFERENCES:
-        return None
-    step = np.not_equal if array.type.dtype.kind == "b" else np.subtract
-    for _ in range(times):
-        indices = [constant((*before, part)) for part in (slice(1, None), slice(None, -1))]
-        array = ufunc(t, step, *(needed(indexing.get_item(t, array, each)) for each in indices))
-    return array
+    return along_axes(t, compute, a, axis, keepdims, out)
