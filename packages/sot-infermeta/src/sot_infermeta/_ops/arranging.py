@@ -58,9 +58,8 @@ def repeat(
     axis = normalize_axis_index(axis, x.ndim)
     if x.layout is not DataLayout.C:
         raise wrong_operand("x", "in C order", x)
-    if (counts.dtype, counts.ndim) != (np.int64, 1) or differ(
-        counts.shape[0], x.shape[axis], config
-    ):
+    is_vector = counts.dtype == np.int64 and counts.ndim == 1
+    if not is_vector or differ(counts.shape[0], x.shape[axis], config):
         raise wrong_operand("counts", "an int64 for each position along the axis", counts)
     out.set(x.replace(shape=[*x.shape[:axis], unknown_size(), *x.shape[axis + 1 :]]))
 

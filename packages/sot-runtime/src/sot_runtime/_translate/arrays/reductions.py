@@ -24,7 +24,7 @@ from ..core.values import (
 )
 from . import elementwise, reducing
 from .arranging import laid_out_like
-from .array_arguments import array_of, dtype_of, given
+from .array_arguments import Declined, array_of, dtype_of, given, only_if
 from .array_building import ONE, ZERO, is_ordered
 from .formulas import converted, formula, function_and_method, ufunc, where
 from .reducing import Over, along_axes, everything
@@ -37,10 +37,12 @@ def accumulator(function: np.ufunc, array: Traced, dtype: Value = NONE) -> DType
     """The dtype in which NumPy reduces."""
     asked = None if is_none(dtype) else dtype_of(dtype, None)
     try:
-        found = function.reduce(np.ones(1, array.type.dtype), dtype=asked, keepdims=True).dtype
+        sample = function.reduce(np.ones(1, array.type.dtype), dtype=asked, keepdims=True)
     except TypeError:
-        found = None
-    return given(found if found == array.type.dtype or (found and is_native(found)) else None)
+        raise Declined from None
+    found: DType = sample.dtype
+    only_if(found == array.type.dtype or is_native(found))
+    return found
 
 
 def reduce(
