@@ -167,10 +167,13 @@ PyObject *jit_repr(PyObject *self) {
   return name ? PyUnicode_FromFormat("<jit function %U at %p>", name.get(), self) : nullptr;
 }
 
-// A string makes `pickle` store the name, and `copy` give the object itself.
 PyObject *jit_reduce(PyObject *self, PyObject *) {
-  return PyObject_GetAttrString(self, "__qualname__");
+  Ref reduce = import_from("sot_runtime._pickling", "reduce");
+  return reduce ? PyObject_CallOneArg(reduce.get(), self) : nullptr;
 }
+
+// Like any function, it is its own copy.
+PyObject *jit_copy(PyObject *self, PyObject *) { return Py_NewRef(self); }
 
 // From 3.14 `update_wrapper` does not copy annotations, which are evaluated on first use.
 PyObject *get_annotations(PyObject *object, void *) {
@@ -185,7 +188,10 @@ int set_annotations(PyObject *self, PyObject *value, void *) {
   return dict && table ? PyDict_SetItemString(dict.get(), "__annotations__", table.get()) : -1;
 }
 
-PyMethodDef methods[] = {{"__reduce__", jit_reduce, METH_NOARGS, nullptr}, {}};
+PyMethodDef methods[] = {{"__reduce__", jit_reduce, METH_NOARGS, nullptr},
+                         {"__copy__", jit_copy, METH_NOARGS, nullptr},
+                         {"__deepcopy__", jit_copy, METH_O, nullptr},
+                         {}};
 
 PyGetSetDef properties[] = {
     {"__annotations__", get_annotations, set_annotations, nullptr, nullptr},
@@ -219,10 +225,29 @@ PyType_Spec spec = {"sot_runtime._native._frames.JitFunction", sizeof(JitFunctio
                         Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR,
                     slots};
 
+PyObject *call_uncompiled(PyObject *, PyObject *arguments) {
+  PyObject *callee, *args, *kwargs;
+  if (!PyArg_ParseTuple(arguments, "OO!O!:call_uncompiled", &callee, &PyTuple_Type, &args,
+                        &PyDict_Type, &kwargs))
+    return nullptr;
+  VisibleStack visible;
+  depth += max_depth;
+  PyObject *result = PyObject_Call(callee, args, kwargs);
+  depth -= max_depth;
+  return result;
+}
+
+PyMethodDef functions[] = {{"call_uncompiled", call_uncompiled, METH_VARARGS,
+                            "Make a call during which every compiled function runs plain."},
+                           {}};
+
 } // namespace
 
+int &jit_depth() { return depth; }
+
 bool add_jit_function_type(PyObject *module) {
-  return (miss_name = PyUnicode_InternFromString("miss")) &&
+  return PyModule_AddFunctions(module, functions) == 0 &&
+         (miss_name = PyUnicode_InternFromString("miss")) &&
          (leave_name = PyUnicode_InternFromString("leave")) && add_type(module, spec);
 }
 

@@ -4,5 +4,8 @@
 #include "support.h"
 
 namespace sot {
+// How many calls of compiled functions this thread is inside.
+int &jit_depth();
+
 bool add_jit_function_type(PyObject *module);
-}
+} // namespace sot

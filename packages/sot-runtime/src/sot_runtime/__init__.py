@@ -1,7 +1,7 @@
 """A drop-in JIT for NumPy: add `@jit` to ordinary Python, and get the same results faster."""
 
 from sot_runtime._api import jit, stats
-from sot_runtime._execute import GraphBreakError
+from sot_runtime._errors import GraphBreakError
 
 __all__ = ["GraphBreakError", "jit", "stats", "to_static"]
 

@@ -1,4 +1,4 @@
-"""`jit` and `stats`."""
+"""`jit` and `stats`. Importing them loads neither NumPy nor the compiler."""
 
 from __future__ import annotations
 
@@ -12,8 +12,7 @@ from types import FunctionType, MethodType
 from typing import Any, TypeVar, cast, overload
 
 from sot_runtime._decode import suspends
-from sot_runtime._execute import Driver
-from sot_runtime._native import _frames, _machine
+from sot_runtime._native import _frames
 from sot_runtime._options import Options
 
 __sot_hidden__ = True
@@ -35,14 +34,20 @@ class Stats:
     fallbacks: int
 
 
-def _apply_environment() -> bool:
-    """Set the number of threads, and return whether compiling is switched off."""
+def apply_environment() -> bool:
+    """Set the log and the number of threads, and return whether compiling is switched off."""
+    if topics := os.environ.get("SOT_LOG"):
+        from sot_runtime._execute import log
+
+        log.configure(topics)
     threads = os.environ.get("SOT_NUM_THREADS", "").strip()
     if threads:
         if not (threads.isascii() and threads.isdigit() and 1 <= int(threads) <= _MAX_THREADS):
             raise ValueError(
                 f"SOT_NUM_THREADS must be a whole number from 1 to {_MAX_THREADS}, not {threads!r}"
             )
+        from sot_runtime._native import _machine
+
         _machine.set_threads(int(threads))
     disable = os.environ.get("SOT_DISABLE", "")
     if disable.strip().lower() not in _SWITCH:
@@ -67,6 +72,8 @@ def _as_function(target: Callable[..., Any]) -> FunctionType:
 
 
 def _wrap(target: Any, options: Options) -> Any:
+    from sot_runtime._execute.entry import Entry
+
     if isinstance(target, staticmethod | classmethod):
         return type(target)(_wrap(target.__func__, options))
     if isinstance(target, MethodType):
@@ -75,12 +82,14 @@ def _wrap(target: Any, options: Options) -> Any:
         target = target._function
     if not callable(target):
         raise TypeError(f"jit needs a function, not {type(target).__name__}; options go by keyword")
-    disabled = _apply_environment()
+    disabled = apply_environment()
     if not _frames.SUPPORTED:
         _warn_unsupported()
     function = _as_function(target)
-    driver = Driver(function, options)
-    compiled = _frames.JitFunction(function, driver.cache, driver)
+    if options.verify:
+        from sot_runtime._execute.verifier import Verifier
+    entry = (Verifier if options.verify else Entry)(function, options)
+    compiled = _frames.JitFunction(function, entry.cache, entry)
     if function is not target:
         functools.update_wrapper(compiled, target, updated=())
     compiled._plain = (
@@ -130,6 +139,6 @@ def stats(function: Callable[..., Any]) -> Stats:
     compiled = function.__func__ if isinstance(function, MethodType) else function
     if not isinstance(compiled, _frames.JitFunction):
         raise TypeError(f"stats needs a function that jit returned, not {function!r}")
-    counted = compiled._driver.counters
+    counted = compiled._driver.journal.counters
     fallbacks = counted.fallbacks + compiled._fallbacks
     return Stats(compiled._calls, counted.compiles, counted.breaks, counted.side_exits, fallbacks)

@@ -90,7 +90,7 @@ def test_case(case, monkeypatch):
 
     def jit(function):
         compiled = sot.jit(function, fullgraph=whole)
-        counters.append(getattr(compiled, "__func__", compiled)._driver.counters)
+        counters.append(getattr(compiled, "__func__", compiled)._driver.journal.counters)
         return compiled
 
     want = observe(case, lambda function: function, monkeypatch)

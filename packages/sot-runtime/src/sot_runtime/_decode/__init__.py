@@ -46,6 +46,12 @@ class Code:
     cold: frozenset[int]
     understood: bool  # whether every instruction on the ordinary paths is in our set
 
+    def loops_around(self, index: int) -> list[int]:
+        """The headers of the loops that hold an instruction, outermost first."""
+        rank = self.rank.get(index, -1)
+        around = [header for header, loop in self.loops.items() if loop.first <= rank < loop.last]
+        return sorted(around, key=self.rank.__getitem__)
+
 
 def suspends(code: CodeType) -> bool:
     """Whether calling this code makes a generator or a coroutine."""

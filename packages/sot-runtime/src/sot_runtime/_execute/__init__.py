@@ -1,6 +1,4 @@
-"""What happens when a call is not simply a hit: compiling, and going on from an exit."""
+"""What happens when a call is not simply a hit: compiling, and going on from an exit.
 
-from .driver import Counters, Driver
-from .errors import GraphBreakError
-
-__all__ = ["Counters", "Driver", "GraphBreakError"]
+Only `compiler` and `frames` import the translator and LLVM, which wait for the first miss.
+"""

@@ -3,23 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from sot_runtime._lower.host import compile_program
-from sot_runtime._native import _frames
+from sot_runtime._native import _frames, _machine
 from sot_runtime._options import Options
-from sot_runtime._translate import ExitPlan, Reason, Translation
-from sot_sir import Leave, StatementIR, Symbol, check, optimize
+from sot_runtime._translate import ExitPlan, Translation
+from sot_sir import CallStatement, Leave, StatementIR, StatementIRFactory, Symbol, check, optimize
 
 # The tests set this, so that a fault in the compiler fails them instead of costing speed.
 strict = False
 
 
-def breaks_in(ir: StatementIR) -> Iterator[Reason]:
+class Compiled(NamedTuple):
+    ir: StatementIR
+    factory: StatementIRFactory  # holds the fusion groups that the IR calls
+    program: _machine.Program
+
+    @property
+    def text(self) -> str:
+        groups = [each.name for each in self.ir.statements if isinstance(each, CallStatement)]
+        return "\n".join(map(str, [self.ir, *(self.factory[name] for name in groups)]))
+
+
+def breaks_in(ir: StatementIR) -> Iterator[ExitPlan]:
     for block in ir.blocks:
         if isinstance(block.terminator, Leave):
             plan = block.terminator.snapshot.token
             if isinstance(plan, ExitPlan) and plan.reason is not None:
-                yield plan.reason
+                yield plan
 
 
 def _without_unused_inputs(ir: StatementIR, held: set[Symbol]) -> StatementIR:
@@ -31,7 +43,7 @@ def _without_unused_inputs(ir: StatementIR, held: set[Symbol]) -> StatementIR:
     return StatementIR(ir.name, tuple(filter(used.__contains__, ir.inputs)), ir.blocks)
 
 
-def install(translation: Translation, cache: _frames.Cache, options: Options) -> None:
+def install(translation: Translation, cache: _frames.Cache, options: Options) -> Compiled:
     """Compile, and add the program to `cache` only once every stage has succeeded."""
     policy, factory = translation.policy, translation.factory
     ir = optimize(
@@ -44,5 +56,7 @@ def install(translation: Translation, cache: _frames.Cache, options: Options) ->
     ir = _without_unused_inputs(ir, translation.held)
     if strict:
         check(ir, factory)
-    cache.add(compile_program(ir, factory, policy, options), len(ir.inputs))
+    program = compile_program(ir, factory, policy, options)
+    cache.add(program, len(ir.inputs))
     cache.tree.add_guard_chain(translation.chain, [translation.sources[s] for s in ir.inputs])
+    return Compiled(ir, factory, program)

@@ -2,34 +2,39 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 import warnings
-from collections import Counter
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeAlias
 
 from sot_guards import GuardTree
+from sot_runtime._errors import GraphBreakError
 from sot_runtime._native import _frames, _machine
 from sot_runtime._options import Options
 from sot_runtime._translate import (
+    Assumption,
     ExitPlan,
     Experience,
     Then,
     Translation,
+    first_miss,
+    locate,
     translate_call,
     translate_frames,
 )
+from sot_runtime._where import Where
 
-from . import compiler
-from .errors import GraphBreakError, describe
+from . import compiler, findings
 from .frames import Frames
+from .journal import Journal, Version
 
 __sot_hidden__ = True
 
 MISS, RUN_PLAIN = _frames.MISS, _frames.RUN_PLAIN
+Translator: TypeAlias = Callable[[], Translation]
 
 MAX_VERSIONS = 32  # for the function's start, and for each point at which compiled code resumes
 _MAX_FAULTS = 3
@@ -40,87 +45,113 @@ _ROUND_TRIP, _PATIENCE = 10e-6, 200
 _RETYPING_TRIP = 100e-6  # re-entering only to look at an object has to earn more
 _FREE_TRIPS = 2  # in each call, since it may have done its work before them
 _LONG_FINISH = 1e-3  # seconds in CPython after which compiled code deserves another try
+_TOO_OFTEN = "compiled code was left here so often that CPython is faster, so it ran the rest"
+_MAKE_RARER = "remove the break on this line, or keep one type of value in what it reads"
 
 _compiling = threading.RLock()
 
 
-@dataclass(slots=True)
-class Counters:
-    compiles: int = 0
-    breaks: int = 0
-    side_exits: int = 0
-    fallbacks: int = 0
+def _unlock_in_child() -> None:
+    global _compiling  # the thread that held it has not been forked
+    _compiling = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_unlock_in_child)
 
 
 class Driver:
-    def __init__(self, function: FunctionType, options: Options) -> None:
-        self._function, self.options = function, options
+    def __init__(
+        self, function: FunctionType, options: Options, cache: _frames.Cache, journal: Journal
+    ) -> None:
+        self._function, self._options = function, options
+        self._cache, self._journal = cache, journal
         self._experience = Experience()
         self._continuations: dict[Hashable, _frames.Cache] = {}
-        self._exits_taken: Counter[ExitPlan] = Counter()
+        self._latest: dict[_frames.Cache, Sequence[Assumption]] = {}  # of each one's last version
         self._told_of_limit = False
         self._faults = 0
         self._idle = 0  # round trips in a row, over any number of calls, that did little work
-        self.cache = _frames.Cache(GuardTree())
-        self.counters = Counters()
 
     # Compiling
 
-    def _refuse(self, why: str, cause: Exception | None = None) -> str:
-        message = f"{self._function.__qualname__}() {why}"
-        if self.options.fullgraph:
+    def _refuse(self, why: str, fix: str, cause: Exception | None = None) -> str:
+        message = f"{self._journal.name} {why}"
+        if self._options.fullgraph:
             raise GraphBreakError(message) from cause
+        self._journal.fell_back(message, fix)
         return message
 
-    def _compile(self, cache: _frames.Cache, translate: Callable[[], Translation]) -> None:
+    def _compile(
+        self, cache: _frames.Cache, slots: list[Any], start: Where, translate: Translator
+    ) -> None:
         """Add a version, if that can be done. A closed cache still runs those that it has."""
         if cache.tree.chain_count >= MAX_VERSIONS:
             why = f"has {MAX_VERSIONS} compiled versions, so calls that match none run in CPython"
-            message, cache.closed = self._refuse(why), True
+            message, cache.closed = self._refuse(why, "remove the cause of the recompiles"), True
             if not self._told_of_limit:
                 self._told_of_limit = True
-                warnings.warn(f"sot: {message}", stacklevel=4 if cache is self.cache else 6)
+                advice = f"sot: {message}; SOT_LOG=recompiles shows why"
+                warnings.warn(advice, stacklevel=4 if cache is self._cache else 6)
             return
+        started, compiled, cause = time.perf_counter(), None, None
         try:
+            if cache in self._latest:
+                cause = findings.of_recompile(first_miss(self._latest[cache], slots), start)
             translation = translate()
-            reason = next(compiler.breaks_in(translation.ir), None)
-            if self.options.fullgraph and reason is not None:
-                refusal = GraphBreakError(describe(reason))
-            elif self._function.__code__ in self._experience.recursive:
-                cache.closed = True  # each level of the recursion would pay for a graph break
-                return
-            else:
-                compiler.install(translation, cache, self.options)
-                self.counters.compiles += 1
-                return
+            translated = time.perf_counter()
+            broken = next(compiler.breaks_in(translation.ir), None)
+            # Each level of a recursion would pay for a graph break.
+            recurses = self._function.__code__ in self._experience.recursive
+            if not (recurses or (self._options.fullgraph and broken)):
+                compiled = compiler.install(translation, cache, self._options)
         except Exception as fault:
             if compiler.strict:
                 raise
-            self._refuse(f"could not be compiled: {fault!r}", fault)
+            self._refuse(f"could not be compiled: {fault!r}", "report this as a bug in SOT", fault)
             self._faults += 1  # other arguments, or a shallower stack, may still compile
             cache.closed = self._faults >= _MAX_FAULTS
             return
-        raise refusal
+        if compiled is not None:
+            self._latest[cache] = assumed = translation.assumptions
+            kept = compiled if self._journal.detailed else None
+            seconds, continues = time.perf_counter() - started, start != self._journal.start
+            version = Version(start, continues, cause, assumed, seconds, kept)
+            self._journal.compiled(version, compiled, translated - started)
+        elif self._options.fullgraph and broken:
+            raise GraphBreakError(str(findings.of_break(broken)))
+        else:
+            cache.closed = True
+            why = f"{self._journal.name} calls itself, to a depth that is not known or not small"
+            self._journal.fell_back(why, findings.BREAK_FIXES["recursion"])
 
     def _run(
-        self, cache: _frames.Cache, slots: list[Any], translate: Callable[[], Translation]
+        self,
+        cache: _frames.Cache,
+        slots: list[Any],
+        start: Callable[[], Where],
+        translate: Translator,
     ) -> Any:
         """Run the version that fits, compiling it first if need be. RUN_PLAIN if there is none."""
         versions = cache.tree.chain_count
         if (outcome := cache.run(slots)) is MISS:
             with _compiling:
                 if cache.tree.chain_count == versions:
-                    self._compile(cache, translate)
+                    self._compile(cache, slots, start(), translate)
                     versions = -1
             if (outcome := cache.run(slots)) is MISS and versions >= 0:  # another thread's version
-                return self._run(cache, slots, translate)
+                return self._run(cache, slots, start, translate)
         return RUN_PLAIN if outcome is MISS else outcome
 
     # Running
 
     def miss(self, slots: list[Any]) -> Any:
         function, experience = self._function, self._experience
-        outcome = self._run(self.cache, slots, lambda: translate_call(function, slots, experience))
+        outcome = self._run(
+            self._cache,
+            slots,
+            lambda: self._journal.start,
+            lambda: translate_call(function, slots, experience),
+        )
         return self.leave(outcome) if type(outcome) is _machine.Exit else outcome
 
     def _continue(self, frames: Frames) -> Any:
@@ -136,30 +167,39 @@ class Driver:
             return [[next(values) for _ in range(size)] for size in sizes]
 
         outcome = self._run(
-            cache, flat, lambda: translate_frames(frames.places, by_frame(), self._experience)
+            cache,
+            flat,
+            lambda: locate(frames.places),
+            lambda: translate_frames(frames.places, by_frame(), self._experience),
         )
         if outcome is RUN_PLAIN:
             frames.slots = by_frame()
         return outcome
 
+    def _rebuild(self, plan: ExitPlan, values: list[Any]) -> Frames:
+        return Frames.rebuild(plan, values)
+
     def leave(self, outcome: Any) -> Any:
         """Go on from an exit until the call is over, in constant stack depth."""
-        counters, retried, trips = self.counters, False, 0
+        journal, retried, trips = self._journal, False, 0
+        counters = journal.counters
         while type(outcome) is _machine.Exit:
             plan: ExitPlan = outcome.program.keep.tokens[outcome.index]
             error, outcome.error = outcome.error, None
             for call, index in plan.lessons:
                 self._experience.learn(call, outcome.values[index])
-            frames = Frames.rebuild(plan, outcome.values)
+            frames = self._rebuild(plan, outcome.values)
+            journal.exits[plan] = taken = journal.exits[plan] + 1
 
             goes_on = error is None and plan.then in (Then.CALL, Then.CONTINUE)
             if plan.reason is not None:
                 counters.breaks += 1
+                if taken == 1:
+                    journal.first_break(plan, frames)
             elif not goes_on:
                 counters.side_exits += 1
                 if error is None and plan.then is Then.FINISH and not retried:
-                    self._exits_taken[plan] += 1
-                    goes_on = retried = self._exits_taken[plan] >= _OFTEN
+                    goes_on = retried = taken >= _OFTEN
             if goes_on and plan.then is Then.CALL:
                 try:
                     frames.make_call(plan.keywords)
@@ -167,7 +207,7 @@ class Driver:
                     error, goes_on = raised, False
 
             trips += 1
-            worthwhile = trips <= _FREE_TRIPS or self._idle < _PATIENCE or self.options.fullgraph
+            worthwhile = trips <= _FREE_TRIPS or self._idle < _PATIENCE or self._options.fullgraph
             started = time.perf_counter()
             if goes_on and frames.can_continue and worthwhile:
                 outcome = self._continue(frames)
@@ -179,6 +219,8 @@ class Driver:
                 if outcome is not RUN_PLAIN:
                     continue
             counters.fallbacks += goes_on
+            if goes_on and not worthwhile:
+                journal.fell_back(_TOO_OFTEN, _MAKE_RARER, plan.where)
             try:
                 return frames.finish(error)
             finally:

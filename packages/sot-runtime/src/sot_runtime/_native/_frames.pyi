@@ -44,6 +44,11 @@ def call_under(
 ) -> Any:
     """Make one call with `frames` as its callers. Locals that it rebinds are written back."""
 
+def call_uncompiled(
+    callee: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], /
+) -> Any:
+    """Make a call during which every compiled function runs plain, on this thread."""
+
 def new_generator(code: CodeType, globals: dict[str, Any], /) -> Generator[Any, Any, Any]:
     """A real generator, for `suspend` or `run_generator` to fill. It is safe to drop unfilled."""
 

@@ -15,7 +15,8 @@ from sot_sir import Jump, StatementIR, StatementIRFactory, Symbol
 
 # The modules of rules and handlers are imported for the tables that they fill.
 from .arrays import construction, numpy_math, type_queries  # noqa: F401
-from .core.exits import ExitPlan, Place, Reason, Then
+from .core.assumptions import Assumption, Miss, first_miss
+from .core.exits import ExitPlan, Place, Then, locate
 from .core.experience import Experience
 from .core.graph import ENTRY, Graph
 from .core.inputs import Inputs
@@ -38,13 +39,16 @@ from .resumption import take_up
 from .scheduler import Scheduler
 
 __all__ = [
+    "Assumption",
     "ExitPlan",
     "Experience",
+    "Miss",
     "Place",
-    "Reason",
     "Then",
     "Translation",
+    "first_miss",
     "follow",
+    "locate",
     "revive",
     "translate_call",
     "translate_frames",
@@ -57,6 +61,7 @@ class Translation:
     factory: StatementIRFactory
     policy: FloatPolicy
     chain: list[guards.GuardNodeBase]
+    assumptions: list[Assumption]  # what the chain's guards mean, but for the last
     sources: dict[Symbol, guards.ExprNodeBase]  # how to fetch each input
     held: set[Symbol]  # inputs that must live to the end of a run even if it never uses them
     overlapping: bool  # whether two of this call's arrays may share memory
@@ -70,6 +75,7 @@ def _attempt(
     t.state = state = State((), None, {}, {}, body)  # type: ignore[arg-type]
     *callers, state.frame = start(t)
     state.callers = tuple(callers)
+    inputs.locate = lambda: locate(t.state.frames)
     state.call_stack = reduce(graph.call_stack, callers, ())
     Scheduler(t).translate(state)
     for symbol in inputs.sources:
@@ -88,12 +94,14 @@ def _translate(experience: Experience, start: Callable[[Tracer], Sequence[Frame]
         try:
             _attempt(graph, inputs, Tracer(graph, inputs, experience, policy), start)
             sources = {symbol: source.node for symbol, source in inputs.sources.items()}
-            chain = [*inputs.chain(), error_state]
+            assumptions = inputs.assumptions()
+            chain = [*(each.guard for each in assumptions), error_state]
             return Translation(
                 graph.builder.build(),
                 factory,
                 policy,
                 chain,
+                assumptions,
                 sources,
                 inputs.finalised,
                 inputs.arrays_overlap(),
@@ -101,7 +109,7 @@ def _translate(experience: Experience, start: Callable[[Tracer], Sequence[Frame]
         except Restart:
             continue
         finally:
-            inputs.sources.clear()  # the user's objects must not wait for the cycle collector
+            inputs.forget()
 
 
 def translate_call(

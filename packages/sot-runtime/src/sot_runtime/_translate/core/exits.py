@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from sot_runtime._decode import Code
+from sot_runtime._where import Where, users_own
 from sot_sir import Snapshot, Symbol
 
 from .recipes import Entangled, Recipe, Step
@@ -34,15 +35,21 @@ class Place(NamedTuple):
     in_generator: bool
 
 
+def locate(frames: Sequence[Place] | Sequence[Frame]) -> Where:
+    """The line that stands for these frames in what the user is told."""
+    stack = []
+    for frame in frames:
+        instruction = frame.code.instructions[frame.pc]
+        stack.append(Where(frame.code.original, instruction.line, instruction.offset))
+    return users_own(stack)
+
+
 @dataclass(frozen=True, slots=True)
 class Reason:
     """Why a graph breaks, in the user's terms."""
 
     kind: str
     why: str
-    filename: str
-    line: int
-    function: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +73,18 @@ class ExitPlan:
     reason: Reason | None
     call: tuple[int, ...]  # the callee, then its arguments
     keywords: tuple[str, ...]  # the names of the last arguments
+
+    @property
+    def where(self) -> Where:
+        return locate(self.places)
+
+    @property
+    def loop(self) -> Where | None:
+        """The innermost loop around the exit."""
+        for depth, place in reversed(list(enumerate(self.places))):
+            if headers := place.code.loops_around(place.pc):
+                return locate([*self.places[:depth], place._replace(pc=headers[-1])])
+        return None
 
 
 _SHOW_LOCALS = (locals, vars, eval, exec)

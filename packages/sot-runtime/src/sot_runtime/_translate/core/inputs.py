@@ -15,10 +15,12 @@ import sot_guards as guards
 from sot_guards import MISSING, ExprNodeBase, GuardBase, GuardNodeBase
 from sot_infermeta import DataLayout, MetaTensor
 from sot_runtime._native import _frames
+from sot_runtime._where import Where
 from sot_sir import Symbol
 from sot_symbolic import DimExpr
 
 from . import library
+from .assumptions import Assumed, Assumption, describe_all
 from .experience import Experience
 from .graph import Graph
 from .kinds import MAX_TUPLE, contents_of, is_named_tuple, is_plain_class, kind_of
@@ -76,13 +78,14 @@ class Inputs:
         self._graph, self._experience = graph, experience
         self._by_path: dict[Hashable, Unread] = {}
         self._read: dict[Symbol, Value] = {}
-        self._guards: dict[Hashable, GuardNodeBase] = {}
+        self._guards: dict[Hashable, Assumed] = {}
         self._refs: dict[int, Ref] = {}
-        self._sizes: list[tuple[dict[int, int], ExprNodeBase, DimExpr]] = []
-        self._int_nodes: dict[str, ExprNodeBase] = {}
+        self._sizes: list[tuple[dict[int, int], Source, ExprNodeBase, DimExpr]] = []
+        self._int_nodes: dict[str, tuple[ExprNodeBase, str, Source]] = {}
         self._ref_numbers = itertools.count()
         self.sources: dict[Symbol, Source] = {}
         self.records: dict[int, Record] = {}  # external objects as they are on entry
+        self.locate: Callable[[], Where | None] = lambda: None  # the line being translated
         self.finalised: set[Symbol] = set()  # slots whose objects run code when they are dropped
         self.written: set[type] = set()  # the classes of those that the program writes
 
@@ -107,7 +110,7 @@ class Inputs:
         if value.symbol not in self._read:
             sentinel = guards.ConstantExprNode(marker)
             test = guards.BinaryExprNode(source.node, sentinel, "is" if absent else "is not")
-            self._guards.setdefault((value.symbol, "present"), guards.ExprGuardNode(test))
+            self._assume((value.symbol, "present"), guards.ExprGuardNode(test), "present", source)
         return NULL if absent else value
 
     def example(self, symbol: Symbol) -> Any:
@@ -172,9 +175,14 @@ class Inputs:
 
     # Guards
 
+    def _assume(self, key: Hashable, guard: GuardNodeBase, aspect: str, *about: Source) -> None:
+        if key not in self._guards:
+            self._guards[key] = Assumed(guard, aspect, about, self.locate())
+
     def _require(self, symbol: Symbol, what: Hashable, guard: GuardBase) -> None:
         node = guards.LegacyGuardNode(guard, self.sources[symbol].node)
-        self._guards.setdefault((symbol, what), node)
+        aspect = what if isinstance(what, str) else "subclasses"
+        self._assume((symbol, what), node, aspect, self.sources[symbol])
 
     def require_identity(self, symbol: Symbol) -> Any:
         self._require(symbol, "identity", guards.IdMatchGuard(self.example(symbol)))
@@ -202,16 +210,19 @@ class Inputs:
 
     def require_relation(self, a: Symbol, relation: str, b: Symbol) -> None:
         test = guards.BinaryExprNode(self.sources[a].node, self.sources[b].node, relation)
-        self._guards.setdefault((a, relation, b), guards.ExprGuardNode(test))
+        about = self.sources[a], self.sources[b]
+        self._assume((a, relation, b), guards.ExprGuardNode(test), "sharing", *about)
 
     def require_not_of_class(self, symbol: Symbol, cls: type) -> None:
         operands = guards.TypeExprNode(self.sources[symbol].node), guards.ConstantExprNode(cls)
-        self._guards[symbol, cls] = guards.ExprGuardNode(guards.BinaryExprNode(*operands, "is not"))
+        guard = guards.ExprGuardNode(guards.BinaryExprNode(*operands, "is not"))
+        self._assume((symbol, cls), guard, "class", self.sources[symbol])
 
     def require_distinct(self, symbols: Sequence[Symbol]) -> None:
         if len(symbols) > 1:
-            nodes = [self.sources[symbol].node for symbol in symbols]
-            self._guards[tuple(symbols)] = guards.DistinctGuardNode(nodes)
+            about = [self.sources[symbol] for symbol in symbols]
+            guard = guards.DistinctGuardNode([source.node for source in about])
+            self._assume(tuple(symbols), guard, "sharing", *about)
 
     def require_subclass(self, cls: type, base: type) -> bool:
         """Ask an abstract base class, which a later `register` can make change its mind."""
@@ -225,7 +236,8 @@ class Inputs:
         """Guard that these ints and sizes keep the values that they have in this call."""
         for name in sorted(names):
             guard = guards.ValueMatchGuard(self._graph.hints[name])
-            self._guards.setdefault(name, guards.LegacyGuardNode(guard, self._int_nodes[name]))
+            node, aspect, source = self._int_nodes[name]
+            self._assume(name, guards.LegacyGuardNode(guard, node), aspect, source)
 
     def settled_int(self, value: Value) -> Value:
         """A small int that is no argument and has never changed, as a constant. Else `value`."""
@@ -254,13 +266,18 @@ class Inputs:
         arrays = [source.example for source in itertools.islice(traced, 64)]
         return any(itertools.starmap(np.may_share_memory, itertools.combinations(arrays, 2)))
 
-    def chain(self) -> list[GuardNodeBase]:
+    def assumptions(self) -> list[Assumption]:
         for cls in sorted(self.written, key=repr):
             # A write is noted for one object only, so no other route may lead to that object.
             self.require_distinct(
                 [r.symbol for r in self.records.values() if r.cls is cls and r.symbol]
             )
-        return list(self._guards.values())
+        return describe_all(self._guards.values(), self.sources.values())
+
+    def forget(self) -> None:
+        """The user's objects must not wait for the cycle collector."""
+        for table in (self.sources, self._guards, self._int_nodes, self._sizes):
+            table.clear()
 
     # Reading
 
@@ -332,7 +349,7 @@ class Inputs:
         self._require(symbol, "range", guards.IntRangeMatchGuard(*_INT64))
         typed = self._typed(symbol, INT)
         self._graph.hints[typed.symbol.name] = example
-        self._int_nodes[typed.symbol.name] = self.sources[symbol].node
+        self._int_nodes[typed.symbol.name] = (source := self.sources[symbol]).node, "value", source
         return typed
 
     def _array(self, symbol: Symbol, example: np.ndarray[Any, Any]) -> Value:
@@ -366,15 +383,17 @@ class Inputs:
     def _size(self, source: Source, axis: int, history: dict[int, int]) -> DimExpr:
         """A symbol for a size. Sizes that have always been equal share one, so that they fuse."""
         node = guards.ArrayDimExprNode(source.node, axis)
-        for other, other_node, size in self._sizes:
+        for other, other_source, other_node, size in self._sizes:
             if all(other.get(when, seen) == seen for when, seen in history.items()):
                 test = guards.BinaryExprNode(node, other_node, "==")
-                self._guards[source.path, axis] = guards.ExprGuardNode(test)
+                guard = guards.ExprGuardNode(test)
+                self._assume((source.path, axis), guard, "shape", other_source, source)
                 return size
         size = self._graph.new_size(at_least=2)
         (name,) = size.symbols
-        self._graph.hints[name], self._int_nodes[name] = source.example.shape[axis], node
-        self._sizes.append((history, node, size))
+        self._graph.hints[name] = source.example.shape[axis]
+        self._int_nodes[name] = node, "shape", source
+        self._sizes.append((history, source, node, size))
         return size
 
     def function(self, function: FunctionType) -> Ref:

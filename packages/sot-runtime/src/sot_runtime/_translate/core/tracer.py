@@ -84,12 +84,7 @@ class Tracer:
     def snapshot(
         self, state: State, then: Then, stop: Break | None = None, call: PendingCall | None = None
     ) -> Snapshot:
-        reason = None
-        if stop is not None:
-            at = self.graph.source_frame(
-                next(f for f in state.frames[::-1] if not f.is_hidden or f is state.frames[0])
-            )
-            reason = Reason(stop.kind, stop.why, at.filename, at.line, at.function)
+        reason = None if stop is None else Reason(stop.kind, stop.why)
         if then in (Then.CONTINUE, Then.CALL, Then.GIVE_UP) and is_exceptional(state):
             then, reason = (
                 Then.RAISE,

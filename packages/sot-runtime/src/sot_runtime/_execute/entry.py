@@ -1,0 +1,68 @@
+"""What stands behind a compiled function until its first miss loads the compiler."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from types import FunctionType
+from typing import Any
+
+from sot_guards import GuardTree
+from sot_runtime._errors import GraphBreakError
+from sot_runtime._native import _frames
+from sot_runtime._options import Options
+from sot_runtime._where import Where
+
+from .journal import Journal
+
+__sot_hidden__ = True
+
+_IMPORT_DEPTH = 150  # frames
+PORTABLE = "._driver.portable"  # from a compiled function to `Entry.portable`
+
+
+def _descend(depth: int) -> None:
+    if depth:
+        _descend(depth - 1)
+
+
+def copy_of(function: FunctionType) -> FunctionType:
+    """Another function with the same code, globals, cells and defaults."""
+    parts = function.__code__, function.__globals__, function.__name__
+    twin = FunctionType(*parts, function.__defaults__, function.__closure__)
+    twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, function.__qualname__
+    return twin
+
+
+class Entry:
+    def __init__(self, function: FunctionType, options: Options) -> None:
+        self.function, self.options = function, options
+        self.cache = _frames.Cache(GuardTree())
+        self.journal = Journal(f"{function.__qualname__}()", Where.start_of(function.__code__))
+
+    def miss(self, slots: list[Any]) -> Any:
+        """The first miss. The driver's own methods take the later ones, and every exit."""
+        try:
+            if f"{__package__}.driver" not in sys.modules:
+                _descend(_IMPORT_DEPTH)  # an import that stops half-way cannot be tried again
+            from .driver import Driver
+        except (RecursionError, ImportError) as error:  # the second, while Python shuts down
+            if self.options.fullgraph:
+                raise GraphBreakError(f"the compiler could not be loaded: {error!r}") from error
+            self.journal.fell_back(f"the compiler could not be loaded: {error!r}", "")
+            return _frames.RUN_PLAIN
+        driver = Driver(self.function, self.options, self.cache, self.journal)
+        # Of two threads that get this far, both must use one driver.
+        driver = vars(self).setdefault("_driver", driver)
+        vars(self).update(leave=driver.leave, miss=driver.miss)
+        return driver.miss(slots)
+
+    def leave(self, outcome: Any) -> Any:
+        raise AssertionError("compiled code was left before any was made")
+
+    @functools.cached_property
+    def portable(self) -> FunctionType:
+        """The function under a name by which pickle finds it: its own finds the compiled one."""
+        twin = copy_of(self.function)
+        twin.__qualname__ += PORTABLE
+        return twin
