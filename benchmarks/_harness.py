@@ -33,13 +33,13 @@ def load(path):
 
 
 def add_program_choice(parser):
-    text = "a program, `workloads` or `classics`; by default, all"
+    text = "a program, a kind such as `stencil`, `workloads` or `classics`; by default, all"
     parser.add_argument("names", nargs="*", metavar="PROGRAM", help=text)
 
 
 def chosen_programs(parser, names):
     def is_called(path, name):
-        return name in (path.stem, path.parent.name)
+        return name in (path.stem, path.parent.name, load(path).KIND)
 
     for name in names:
         if not any(is_called(path, name) for path in PROGRAMS.values()):

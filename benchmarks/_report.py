@@ -8,6 +8,11 @@ from _harness import print_table
 SUITES = ("workloads", "classics")
 PORTS = [name for name, contender in CONTENDERS.items() if contender.is_port]
 OURS = [name for name, contender in CONTENDERS.items() if contender.library == "sot_runtime"]
+STARTS = {
+    "loading": "Import and decorate, s",
+    "first_call": "First call, s",
+    "cached_first_call": "First call with a warm cache, s",
+}
 
 
 def ratio_text(ratio):
@@ -97,11 +102,11 @@ def print_first_calls(results):
     rows = []
     for title, group in groups.items():
         for name in names:
-            cold, warm = (figures(group, name, key) for key in ("first_call", "cached_first_call"))
-            if cold:
-                medians = (f"{statistics.median(times.values()):.3f}" for times in (cold, warm))
-                rows.append([CONTENDERS[name].title, f"{title} ({len(cold)})", *medians])
-    print_table(["Median first call", "Programs", "Empty cache, s", "Warm cache, s"], rows, 2)
+            if count := len(figures(group, name)):
+                times = (figures(group, name, key).values() for key in STARTS)
+                medians = (f"{statistics.median(each):.3f}" for each in times)
+                rows.append([CONTENDERS[name].title, f"{title} ({count})", *medians])
+    print_table(["Median", "Programs", *STARTS.values()], rows, 2)
 
 
 def print_report(results):

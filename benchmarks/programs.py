@@ -43,14 +43,16 @@ def measure(contender, path, options, answers, first_call_only=False):
     """NumPy goes first, and leaves in the file `answers` what the others must give."""
     module = load(path)
     inputs = [module.inputs(np.random.default_rng(seed), options.scale) for seed in SEEDS]
+    start = time.perf_counter()
     runner = contender.runner(path, options.fullgraph)
+    loading = time.perf_counter() - start
     first_call, first = timed(runner, inputs[0])
     if contender == NUMPY:
         answers.write_bytes(pickle.dumps([first, timed(runner, inputs[1])[1]]))
     want, other_want = pickle.loads(answers.read_bytes())
     check(want, first, contender.is_exact)
     if first_call_only:
-        return {"cached_first_call": first_call}
+        return {"cached_first_call": first_call, "loading": loading}
     if contender != NUMPY:
         check(other_want, timed(runner, inputs[1])[1], contender.is_exact)
     del first, other_want

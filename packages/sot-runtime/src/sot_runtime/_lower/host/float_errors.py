@@ -24,6 +24,8 @@ _NEVER_FLAG = frozenset(
 )
 # For each of these, how many of its first operands make the result infinite or NaN if they are.
 _PROPAGATES = {"add": 2, "subtract": 2, "multiply": 2, "divide": 1, "square": 1, "sqrt": 1}
+_PROPAGATES["fused"] = 4  # a sum of products
+_FUSING_DISTANCE = 16  # in operations
 
 Typed = tuple[str, DType]
 
@@ -37,8 +39,9 @@ class _Operation:
 
 
 class FloatWatch:
-    def __init__(self, out: FunctionText, watched: int) -> None:
+    def __init__(self, out: FunctionText, watched: int, fuses: bool = False) -> None:
         self._out, self.watched = out, watched
+        self._fuses = fuses  # whether a product and a sum may be one operation
         self.pending: list[_Operation] = []
 
     def add(self, name: str, result: Typed, operands: Sequence[Typed], width: int) -> None:
@@ -46,7 +49,17 @@ class FloatWatch:
         narrows = any(dtype.itemsize > result[1].itemsize for _, dtype in floats)
         silent = name in _NEVER_FLAG or (name == "cast" and not narrows)
         if self.watched and result[1].kind == "f" and not silent:
+            if self._fuses and name in ("add", "subtract"):
+                name, floats = "fused", tuple(x for term in floats for x in self._factors(term))
             self.pending.append(_Operation(name, result, floats, width))
+
+    def _factors(self, term: Typed) -> tuple[Typed, ...]:
+        """Stop watching a product, since reading it would keep it from being fused."""
+        for place in range(1, min(len(self.pending), _FUSING_DISTANCE) + 1):
+            operation = self.pending[-place]
+            if operation.result == term and operation.name in ("multiply", "square"):
+                return self.pending.pop(-place).operands
+        return (term,)
 
     def _apply(self, op: str, width: int, *operands: Typed) -> Typed:
         values, dtypes = zip(*operands, strict=True)
@@ -114,7 +127,7 @@ class FloatWatch:
         underflows = [
             self._underflow(operation)
             for operation in operations
-            if self.watched & _UNDER and operation.name not in ("add", "subtract")
+            if self.watched & _UNDER and operation.name not in ("add", "subtract", "fused")
         ]
         examine, onward = out.new_label(), out.new_label()
         calm = self._apply("logical_not", 1, self._either(suspect + underflows))

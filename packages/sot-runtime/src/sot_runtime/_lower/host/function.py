@@ -94,7 +94,7 @@ class HostFunction:
         self.constants: list[object] = []
         self.stack_space: list[str] = []
         self.exit_labels: dict[Snapshot, str] = {}
-        self.watch = FloatWatch(self.out, policy.watched)
+        self.watch = FloatWatch(self.out, policy.watched, options.fastmath)
         self.watch_snapshot: Snapshot | None = None
         self._constant_indices: dict[int, int] = {}
 

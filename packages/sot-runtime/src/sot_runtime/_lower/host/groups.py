@@ -9,6 +9,7 @@ from sot_runtime._lower.kernels.nest import is_array, statements_of, type_of
 from sot_sir import ApiStatement, CallStatement, StatementIR, Symbol
 from sot_symbolic import ArgSourceCtx, ShapeDimSource
 
+from .fastmath import relaxed_nest
 from .function import RAISE, HostFunction, lowers
 from .small_groups import SmallGroup, is_small
 
@@ -102,7 +103,7 @@ def lower_group(h: HostFunction, stmt: CallStatement) -> None:
     outputs = [symbol for symbol, _ in nest.results]
     outputs += [nest.reduction.symbol] if nest.reduction else []
     results, scalar = h.reserve(8 * len(outputs)), h.reserve(8)
-    plan = h.plan_address(h.kernels.add(group, nest))
+    plan = h.plan_address(h.kernels.add(group, relaxed_nest(h, nest)))
     arguments = (f"ptr {pointer}" for pointer in (plan, h.words(words), results, scalar))
     status = h.call("i64", "sot_launch", *arguments)
     h.unless(h.out.value(f"icmp sge i64 {status}, 0"), RAISE)

@@ -13,6 +13,7 @@ from sot_runtime._lower.kernels.ops import DType, Lanes, libm
 from sot_runtime._lower.llvm import has_fma
 from sot_sir import ApiStatement, Snapshot
 
+from .fastmath import MATH_IN_LINE, is_whole_power
 from .function import HostFunction, lowers
 from .scalars import checked, evaluate, operands_of
 
@@ -86,7 +87,10 @@ def _power(h: HostFunction, stmt: ApiStatement) -> str:
     values, _, dtype = operands_of(h, stmt)
     if dtype == _INT:
         return _whole_power(h, values[0], values[1], stmt.snapshot)
-    value = _real_power(Lanes(h.out, dtype, 1, strict=False), *values)
+    if is_whole_power(h, values[1]):
+        value = evaluate(h, "power", [dtype] * 2, dtype, values)
+    else:
+        value = _real_power(Lanes(h.out, dtype, 1, strict=False), *values)
     return _without_error(h, dtype, value, values, stmt.snapshot)
 
 
@@ -113,7 +117,7 @@ def _math(h: HostFunction, stmt: ApiStatement) -> str:
     name, values, x = stmt.attr("name"), operands_of(h, stmt)[0], Lanes(h.out, _FLOAT, 1, False)
     if name == "hypot":  # it overflows in silence
         return _hypot(h, x, values)
-    if name in _GENERATED:
+    if name in _GENERATED or (h.options.fastmath and name in MATH_IN_LINE):
         value = evaluate(h, name, [_FLOAT] * len(values), _FLOAT, values)
     else:
         value = _real_power(x, *values) if name == "pow" else x.libm(name, *values)

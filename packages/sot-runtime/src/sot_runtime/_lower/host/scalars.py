@@ -13,6 +13,7 @@ from sot_runtime._lower.kernels.ops import DType, has_vector_code, literal
 from sot_runtime._lower.llvm import pointer_to
 from sot_sir import ApiStatement, Snapshot
 
+from .fastmath import relaxed_value
 from .function import LIKELY, HostFunction, lowers, memory_type, value_type
 
 __all__ = ["call_loop", "checked_integer", "evaluate", "literal", "load_lanes", "store_lanes"]
@@ -67,6 +68,8 @@ def evaluate(
     function: np.ufunc | None = None,
 ) -> str:
     """One operation on `width` lanes. `uniform` tells the operands that are scalars to NumPy."""
+    if (value := relaxed_value(h, op, dtypes, operands, width, uniform)) is not None:
+        return value
     if (value := emit_op(h.out, op, dtypes, result, operands, width, plain=True)) is not None:
         return value
     loop = find_loop(function or getattr(np, op), [*dtypes, result])

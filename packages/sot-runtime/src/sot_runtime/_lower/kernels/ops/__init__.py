@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from sot_runtime._lower.llvm import FunctionText, converts_halves
 
-from . import complex_numbers, real_numbers
+from . import complex_numbers, fast, real_numbers
 from .casts import NATIVE_DTYPES, WIDE_DTYPES, can_cast, cast
 from .division import DIVISIONS
 from .lanes import BOOL, HALF, SINGLE, DType, Lanes, literal, llvm_type
@@ -25,6 +25,7 @@ __all__ = [
     "Lanes",
     "can_cast",
     "emit_op",
+    "fast",
     "has_vector_code",
     "literal",
     "llvm_type",
@@ -36,12 +37,13 @@ _ARITHMETIC = ("add", "subtract", "multiply", "divide", "square", "reciprocal", 
 _SCALINGS = ("radians", "deg2rad", "degrees", "rad2deg", "ldexp")
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint")  # they flag a signalling NaN
 _FLAGGING = frozenset({*_ARITHMETIC, *_SCALINGS, *_ROUNDINGS, "hypot"})
+_FLAGGING |= fast.OPS.keys() - {fast.SPARE_PRODUCT}
 # On float16, NumPy gives what it gives on float32, rounded.
 _BY_WAY_OF_SINGLE = frozenset(
     {*_ARITHMETIC, *_ROUNDINGS, *RELATIONS, "negative", "absolute", "isnan", "isinf", "isfinite"}
 )
 _COSTS = {"divide": 5.0, "reciprocal": 5.0, "sqrt": 5.0, "hypot": 12.0}
-_COSTS |= dict.fromkeys(DIVISIONS, 8.0)
+_COSTS |= dict.fromkeys(DIVISIONS, 8.0) | fast.COSTS
 
 
 def _on_halves(op: str, x: Lanes, result_dtype: DType, operands: Sequence[str]) -> str | None:
@@ -86,6 +88,8 @@ def emit_op(
     result = x.of(result_dtype)
     if op == "cast":
         return cast(x, operands[0], result) if can_cast(x.dtype, result_dtype) else None
+    if op in fast.OPS:
+        return fast.emit(op, x, operands)
     if op == "where":
         select = complex_numbers.select if result_dtype.kind == "c" else Lanes.select
         return select(result, cast(x, operands[0], x.of(BOOL)), *operands[1:])
