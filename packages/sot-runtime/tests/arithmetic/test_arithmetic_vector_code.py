@@ -5,6 +5,7 @@ import platform
 
 import numpy as np
 import pytest
+from arithmetic_harness import agree, formula
 
 from sot_runtime._lower.kernels.ops import emit_op, has_vector_code, llvm_type, may_flag
 from sot_runtime._lower.llvm import FunctionText, compile_module
@@ -19,10 +20,16 @@ FAMILIES = {
     "ldexp": (["ldexp"], ["fi", "di", "dl"]),
     "pairs": (["hypot", "heaviside"], ["ff"]),
     "bits": (["bitwise_count"], "bHlL"),
-    "complex-pairs": (["multiply", "divide", "equal", "not_equal"], ["FF", "DD"]),
-    "complex": (["square", "conjugate", "isnan", "isinf", "isfinite"], "FD"),
-    "half-pairs": (["add", "multiply", "divide", "less", "maximum", "minimum"], ["ee"]),
+    "divisors": (["gcd", "lcm"], ["bb", "HH", "ii", "ll", "LL"]),
+    "powers": (["power"], ["BB", "LL"]),
+    "trigonometry": (["sin", "cos"], "d"),
+    "phases": (["exp"], "D"),
+    "complex-pairs": (["multiply", "divide", "equal", "not_equal", "logical_xor"], ["FF", "DD"]),
+    "complex": (["square", "conjugate", "rint", "isnan", "isinf", "isfinite", "logical_not"], "FD"),
+    "half-pairs": (["add", "multiply", "divide", "less", "maximum", "minimum", "fmax"], ["ee"]),
+    "half-more": ([*DIVISIONS, "copysign", "heaviside", "hypot", "logical_and", "fmin"], ["ee"]),
     "half": (["sqrt", "rint", "reciprocal", "negative", "absolute", "isinf"], "e"),
+    "half-signs": (["sign", "signbit", "positive", "radians", "degrees"], "e"),
 }
 
 
@@ -128,3 +135,22 @@ def test_vector_code_has_numpys_bits_and_flags(family, count=4000):
             expected &= ~(X86_FLAGS["underflow"] * (result == np.float16))  # never generated
             missed = expected & ~(np.array(flags) * may_flag(op, dtypes, result))
             assert not missed.any(), (op, [x[::WIDTH][missed > 0][:4] for x in edges], missed.max())
+
+
+def test_sines_round_as_the_c_library_does(count=100_000):
+    """Its error is greatest for results just over 1/8, and reduction is hardest near zeros."""
+    rng = np.random.default_rng(0)
+    turns = rng.integers(-(2**20), 2**20, count) >> rng.integers(0, 20, count)
+    offsets = [rng.uniform(-0.8, 0.8, count), rng.uniform(0.11, 0.26, count)]
+    offsets.append(2.0 ** rng.uniform(-70, 30, count))
+    angles = np.concatenate([turns * (np.pi / 2) + offset for offset in offsets])
+    text = "np.sin(a), np.cos(a), np.exp(1j * a), np.exp(a * (2e-7 + 1j))"
+    agree(formula(text), (angles,), (angles[:5],))
+
+
+def test_conversions_to_float16_round_once():
+    halves = np.arange(0x7C00, dtype="u2").view("f2").astype("f8")
+    ties = (halves + np.append(halves[1:], 65536)) / 2
+    near = np.concatenate([ties, -np.nextafter(ties, 0), np.nextafter(ties, 1e9), [1e300, np.nan]])
+    wholes = np.append(np.arange(-70_000, 70_000, 3), 2**62)
+    agree(formula("a.astype(np.float16)"), (near,), (wholes,), (wholes[20_000:30_000],))

@@ -138,6 +138,8 @@ def test_scalar_code_matches_numpy():
             a, b = operands
             defined = (b != 0) & ~((a == np.iinfo(a.dtype).min) & (b == -1))
             operands = [a[defined], b[defined]]
+        if op == "power":
+            operands[1] = np.maximum(operands[1], 0)
         with np.errstate(all="ignore"):
             expected = operands[0].astype(result) if op == "cast" else getattr(np, op)(*operands)
         actual, function = np.empty_like(expected), signature(address)

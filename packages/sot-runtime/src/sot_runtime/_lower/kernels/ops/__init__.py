@@ -15,7 +15,8 @@ from . import complex_numbers, fast, real_numbers
 from .casts import NATIVE_DTYPES, WIDE_DTYPES, can_cast, cast
 from .division import DIVISIONS
 from .lanes import BOOL, HALF, SINGLE, DType, Lanes, literal, llvm_type
-from .real_numbers import RELATIONS
+from .real_numbers import LOGICAL, RELATIONS
+from .trigonometry import complex_exponential
 
 __all__ = [
     "DIVISIONS",
@@ -36,24 +37,32 @@ __all__ = [
 _ARITHMETIC = ("add", "subtract", "multiply", "divide", "square", "reciprocal", "sqrt")
 _SCALINGS = ("radians", "deg2rad", "degrees", "rad2deg", "ldexp")
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint")  # they flag a signalling NaN
-_FLAGGING = frozenset({*_ARITHMETIC, *_SCALINGS, *_ROUNDINGS, "hypot"})
+_FLAGGING = frozenset({*_ARITHMETIC, *_SCALINGS, *_ROUNDINGS, "hypot", "sin", "cos", "exp"})
 _FLAGGING |= fast.OPS.keys() - {fast.SPARE_PRODUCT}
 # On float16, NumPy gives what it gives on float32, rounded.
 _BY_WAY_OF_SINGLE = frozenset(
-    {*_ARITHMETIC, *_ROUNDINGS, *RELATIONS, "negative", "absolute", "isnan", "isinf", "isfinite"}
+    {
+        *(*_ARITHMETIC, *_ROUNDINGS, *_SCALINGS, *RELATIONS, *DIVISIONS, *LOGICAL),
+        *("negative", "positive", "conjugate", "absolute", "fabs", "copysign", "sign", "signbit"),
+        *("isnan", "isinf", "isfinite", "heaviside", "hypot"),
+    }
 )
+# For each, when the first operand is ahead, and which operand makes it the result by being NaN.
+_EXTREMES = {"maximum": ("ge", 0), "minimum": ("le", 0), "fmax": ("ge", 1), "fmin": ("le", 1)}
 _COSTS = {"divide": 5.0, "reciprocal": 5.0, "sqrt": 5.0, "hypot": 12.0}
+_COSTS |= {"sin": 25.0, "cos": 25.0, "exp": 60.0, "gcd": 100.0, "lcm": 150.0, "power": 10.0}
 _COSTS |= dict.fromkeys(DIVISIONS, 8.0) | fast.COSTS
 
 
 def _on_halves(op: str, x: Lanes, result_dtype: DType, operands: Sequence[str]) -> str | None:
-    if not converts_halves() or op not in (*_BY_WAY_OF_SINGLE, "maximum", "minimum"):
+    if not converts_halves() or op not in (*_BY_WAY_OF_SINGLE, *_EXTREMES):
         return None
     singles = x.of(SINGLE)
     widened = [cast(x, operand, singles) for operand in operands]
-    if op in ("maximum", "minimum"):  # of two zeros, this loop keeps the first
-        ahead = singles.compare("ge" if op == "maximum" else "le", *widened)
-        return x.select(x.either(ahead, singles.fcmp("uno", widened[0], widened[0])), *operands)
+    if op in _EXTREMES:  # of two zeros, this loop keeps the first
+        relation, tested = _EXTREMES[op]
+        is_nan = singles.fcmp("uno", widened[tested], widened[tested])
+        return x.select(x.either(singles.compare(relation, *widened), is_nan), *operands)
     value = _on_one_dtype(op, singles, result_dtype, widened)
     return value if value is None or result_dtype == BOOL else cast(singles, value, x)
 
@@ -61,8 +70,11 @@ def _on_halves(op: str, x: Lanes, result_dtype: DType, operands: Sequence[str]) 
 def _on_one_dtype(op: str, x: Lanes, result_dtype: DType, operands: Sequence[str]) -> str | None:
     if x.dtype == HALF:
         return _on_halves(op, x, result_dtype, operands)
+    if x.dtype.kind == "c" and op in LOGICAL:
+        flags = x.of(BOOL)
+        return LOGICAL[op](flags, *(cast(x, operand, flags) for operand in operands))
     if x.dtype.kind == "c":
-        emit = complex_numbers.UFUNCS.get(op)
+        emit = complex_exponential if op == "exp" else complex_numbers.UFUNCS.get(op)
     elif op in RELATIONS:
         return x.compare(RELATIONS[op], *operands)
     else:
@@ -109,7 +121,7 @@ def has_vector_code(op: str, dtypes: Sequence[DType], result_dtype: DType) -> bo
 def may_flag(op: str, dtypes: Sequence[DType], result_dtype: DType) -> bool:
     """Whether the vector code of `op` can set a float flag. It sets at least those NumPy does."""
     if op == "cast":
-        return dtypes[0].kind in "fc" and dtypes[0] != result_dtype
+        return (dtypes[0].kind in "fc" or result_dtype == HALF) and dtypes[0] != result_dtype
     return op in DIVISIONS or (op in _FLAGGING and result_dtype.kind in "fc")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from sot_runtime._lower.llvm import converts_halves, vector_bits
 
 from .complex_numbers import from_parts, interleaved, split
-from .lanes import HALF, SINGLE, DType, Lanes
+from .lanes import BOOL, DOUBLE, HALF, SINGLE, DType, Lanes
 
 NATIVE_DTYPES: frozenset[DType] = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")
 
@@ -24,8 +24,8 @@ def can_cast(source: DType, target: DType) -> bool:
     """Whether generated code gives NumPy's results for this cast, whatever the values."""
     if source == HALF:
         return target == HALF or (converts_halves() and can_cast(SINGLE, target))
-    if target == HALF:  # by way of float32, so only if that rounds nothing
-        return converts_halves() and source in NATIVE_DTYPES and np.can_cast(source, SINGLE)
+    if target == HALF:
+        return converts_halves() and source in NATIVE_DTYPES
     if target.kind == "c" and target in WIDE_DTYPES:
         return source in NATIVE_DTYPES or (source.kind == "c" and source in WIDE_DTYPES)
     if source.kind == "c":
@@ -72,6 +72,21 @@ def _float_to_int(source: Lanes, a: str, target: Lanes) -> str:
     return target.select(fits, converted, target.constant(-limit))
 
 
+def _to_single(source: Lanes, a: str, singles: Lanes) -> str:
+    """A float32 that rounds to the same float16. An integer that it rounds overflows either way."""
+    nearest = _cast_real(source, a, singles)
+    if source.dtype != DOUBLE:
+        return nearest
+    # Of an inexact value's two neighbours, the odd one is never a tie for the second rounding.
+    sizes = [source.intrinsic("fabs", v) for v in (_cast_real(singles, nearest, source), a)]
+    bits, flags = singles.integers(), source.of(BOOL)
+    is_over, is_inexact = (
+        flags.convert("zext", source.fcmp(p, *sizes), bits) for p in ("ogt", "one")
+    )
+    truncated = bits.binary("sub", singles.convert("bitcast", nearest, bits), is_over)
+    return bits.convert("bitcast", bits.binary("or", truncated, is_inexact), singles)
+
+
 def _cast_half(source: Lanes, a: str, target: Lanes) -> str:
     if source.strict and target.dtype == HALF and 32 * source.width > max(vector_bits(), 256):
         # LLVM aborts when it has to split a strict conversion to float16 itself.
@@ -83,7 +98,7 @@ def _cast_half(source: Lanes, a: str, target: Lanes) -> str:
     halves, singles = source.of(HALF), source.of(SINGLE)
     halves.type = halves.type.replace("i16", "half")
     if target.dtype == HALF:
-        narrowed = singles.convert_float("fptrunc", _cast_real(source, a, singles), halves)
+        narrowed = singles.convert_float("fptrunc", _to_single(source, a, singles), halves)
         return halves.convert("bitcast", narrowed, target)
     widened = halves.convert_float("fpext", source.convert("bitcast", a, halves), singles)
     return cast(singles, widened, target)

@@ -153,6 +153,7 @@ UFUNCS: dict[str, Callable[..., str | None]] = {
     "negative": _on_pairs(Lanes.negated),
     "conjugate": _on_pairs(lambda pairs, a: _negate_part(pairs, a, 1)),
     "positive": lambda x, a: a,
+    "rint": _on_pairs(lambda pairs, a: pairs.math("rint", a, rounds=True)),
     "multiply": _multiply,
     "square": lambda x, a: _multiply(x, a, a),
     "divide": _divide,

@@ -159,6 +159,24 @@ class Lanes:
             return mask
         return self.out.value(f"bitcast {self.of(BOOL).type} {mask} to i{self.width}")
 
+    def repeated(self, step: Callable[..., tuple[list[str], str]], *first: str) -> list[str]:
+        """Apply `step` to the values, and again while any lane of the mask that it gives is set."""
+        out, before = self.out, self.out.current_label
+        loop, latch, done = (out.new_label() for _ in range(3))
+        following = [out.new_name() for _ in first]
+        out.line(f"br label %{loop}")
+        out.start_block(loop)
+        pairs = zip(first, following, strict=True)
+        values, goes_on = step(*[self.phi((start, before), (name, latch)) for start, name in pairs])
+        out.line(f"br label %{latch}")
+        out.start_block(latch)
+        for name, value in zip(following, values, strict=True):
+            out.line(f"{name} = bitcast {self.type} {value} to {self.type}")
+        more = out.value(f"icmp ne i{self.width} {self._mask_bits(goes_on)}, 0")
+        out.line(f"br i1 {more}, label %{loop}, label %{done}")
+        out.start_block(done)
+        return values
+
     def branch(self, mask: str, rare: Callable[[], str], usual: Callable[[], str]) -> str:
         """The value that `rare` writes if any lane of `mask` is set, and else that of `usual`."""
         if mask == "1":

@@ -17,7 +17,7 @@ from sot_runtime._lower.llvm import has_fma
 from .casts import cast
 from .lanes import BOOL, DOUBLE, SINGLE, Lanes
 
-_Pair: TypeAlias = tuple[str, str]  # a double, and the far smaller one that it falls short by
+Pair: TypeAlias = tuple[str, str]  # a double, and the far smaller one that it falls short by
 
 _LIBRARY, _VERSION = platform.libc_ver()
 # The version that brought today's `pow`, `sin` and `cos`.
@@ -29,17 +29,17 @@ _RANGE = 2.0**100
 _MARGIN = 1.03125
 
 
-def _product(x: Lanes, a: str, b: str) -> _Pair:
+def product(x: Lanes, a: str, b: str) -> Pair:
     high = x.arithmetic("fmul", a, b)
     return high, x.fma(a, b, x.negated(high))
 
 
-def _normalised(x: Lanes, high: str, low: str) -> _Pair:
+def _normalised(x: Lanes, high: str, low: str) -> Pair:
     total = x.arithmetic("fadd", high, low)
     return total, x.arithmetic("fsub", low, x.arithmetic("fsub", total, high))
 
 
-def _root(x: Lanes, high: str, low: str | None = None) -> _Pair:
+def _root(x: Lanes, high: str, low: str | None = None) -> Pair:
     root = x.math("sqrt", high, rounds=True)
     rest = x.fma(x.negated(root), root, high)
     rest = rest if low is None else x.arithmetic("fadd", rest, low)
@@ -47,7 +47,7 @@ def _root(x: Lanes, high: str, low: str | None = None) -> _Pair:
 
 
 def _unless_doubtful(
-    x: Lanes, result: _Pair, is_zero: str, redo: Callable[..., str], operands: Sequence[str]
+    x: Lanes, result: Pair, is_zero: str, redo: Callable[..., str], operands: Sequence[str]
 ) -> str:
     value, error = result
     size = x.intrinsic("fabs", value)
@@ -72,7 +72,7 @@ def power(x: Lanes, base: str, exponent: float) -> str:
     high, low = _root(x, base) if half else (base, None)
     factors = int(whole) - (not half)
     for _ in range(factors):
-        high, error = _product(x, high, base)
+        high, error = product(x, high, base)
         low = error if low is None else x.fma(low, base, error)
     if exponent < 0:
         inverse = x.arithmetic("fdiv", x.number(1), high)
@@ -89,9 +89,9 @@ def power(x: Lanes, base: str, exponent: float) -> str:
 
 def norm(x: Lanes, coordinates: Sequence[str], redo: Callable[..., str]) -> str:
     """`math.hypot`, which also rounds a root of higher precision. It needs an FMA."""
-    high, low = _product(x, coordinates[0], coordinates[0])
+    high, low = product(x, coordinates[0], coordinates[0])
     for coordinate in coordinates[1:]:
-        square, error = _product(x, coordinate, coordinate)
+        square, error = product(x, coordinate, coordinate)
         ordered = x.compare("gt", high, square)
         high, dropped = _normalised(
             x, x.select(ordered, high, square), x.select(ordered, square, high)

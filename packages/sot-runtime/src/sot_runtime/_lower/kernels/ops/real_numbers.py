@@ -10,8 +10,10 @@ import numpy as np
 
 from .casts import cast
 from .division import DIVISIONS, divide_floats, divide_integers
+from .integer_loops import gcd, lcm, magnitude, power
 from .lanes import BOOL, Lanes
 from .libm import hypot
+from .trigonometry import sine_or_cosine
 
 
 def compare_mixed(x: Lanes, y: Lanes, relation: str, a: str, b: str) -> str:
@@ -77,14 +79,14 @@ def ldexp(x: Lanes, counts: Lanes, a: str, count: str) -> str:
         "icmp uge", counts.binary("sub", biased, counts.constant(1)), counts.constant(2 * bias)
     )
     exponent = cast(counts, counts.select(beyond, counts.constant(bias), biased), bits)
-    power = bits.convert("bitcast", bits.binary("shl", exponent, bits.constant(info.nmant)), x)
+    factor = bits.convert("bitcast", bits.binary("shl", exponent, bits.constant(info.nmant)), x)
     limit = 1 << 16
     clipped = counts.intrinsic(
         "smin", counts.intrinsic("smax", count, counts.constant(-limit)), counts.constant(limit)
     )
     narrow = counts.of(np.dtype(np.int32))
     return x.patched(
-        x.arithmetic("fmul", a, power),
+        x.arithmetic("fmul", a, factor),
         beyond,
         lambda one, value, by: one.libm("ldexp", value, exponent=by),
         (x, a),
@@ -92,12 +94,8 @@ def ldexp(x: Lanes, counts: Lanes, a: str, count: str) -> str:
     )
 
 
-def _absolute(x: Lanes, a: str) -> str:
-    return x.select(x.negative(a), x.binary("sub", "zeroinitializer", a), a)
-
-
 def _bit_count(x: Lanes, a: str) -> str:
-    return cast(x, x.intrinsic("ctpop", _absolute(x, a)), x.of(np.dtype(np.uint8)))
+    return cast(x, x.intrinsic("ctpop", magnitude(x, a)), x.of(np.dtype(np.uint8)))
 
 
 def _same(x: Lanes, a: str) -> str:
@@ -122,11 +120,14 @@ RELATIONS = {
 }
 
 # Each table maps a ufunc to a function of the operands' lanes and the operands.
-_ANY_KIND: dict[str, Callable[..., str]] = {
+LOGICAL: dict[str, Callable[..., str]] = {
     "logical_and": _logical("and"),
     "logical_or": _logical("or"),
     "logical_xor": _logical("xor"),
     "logical_not": lambda x, a: x.of(BOOL).invert(x.truth(a)),
+}
+_ANY_KIND: dict[str, Callable[..., str]] = {
+    **LOGICAL,
     "maximum": _extreme("gt"),
     "minimum": _extreme("lt"),
     "positive": _same,
@@ -153,15 +154,18 @@ _BOOLEAN: dict[str, Callable[..., str]] = {
     "multiply": _instruction("and"),
     "absolute": _same,
 }
-_INTEGER: dict[str, Callable[..., str]] = {
+_INTEGER: dict[str, Callable[..., str | None]] = {
     **_EXACT,
     "add": _instruction("add"),
     "subtract": _instruction("sub"),
     "multiply": _instruction("mul"),
     "square": lambda x, a: x.binary("mul", a, a),
     "negative": lambda x, a: x.binary("sub", "zeroinitializer", a),
-    "absolute": _absolute,
+    "absolute": magnitude,
     "bitwise_count": _bit_count,
+    "gcd": gcd,
+    "lcm": lcm,
+    "power": power,
     **{op: partial(divide_integers, op) for op in DIVISIONS},
     "sign": _sign,
     "left_shift": lambda x, a, b: _shift(x, "shl", a, b),
@@ -181,6 +185,7 @@ _FLOAT: dict[str, Callable[..., str | None]] = {
     **dict.fromkeys(("degrees", "rad2deg"), _scaled(180, math.pi)),
     "heaviside": _heaviside,
     "hypot": hypot,
+    **{name: partial(sine_or_cosine, name) for name in ("sin", "cos")},
     "absolute": lambda x, a: x.intrinsic("fabs", a),
     "fabs": lambda x, a: x.intrinsic("fabs", a),
     "copysign": lambda x, a, b: x.intrinsic("copysign", a, b),
