@@ -62,6 +62,20 @@ class Plan:
     def address(self) -> int: ...
 
 @final
+class ShortKernel:
+    def __init__(
+        self,
+        *,
+        plan_address: int,
+        compiler: Callable[[bytes], int],
+        argument_count: int,
+        most_elements: int,
+        patience: int,
+    ) -> None: ...
+    @property
+    def address(self) -> int: ...
+
+@final
 class Program:
     def __init__(
         self,

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from sot_runtime._lower.kernels import LoopNest, build_nest
+from sot_runtime._lower.kernels import Kernel, LoopNest, build_nest
 from sot_runtime._lower.kernels.nest import is_array, statements_of, type_of
+from sot_runtime._lower.llvm import pointer_to
+from sot_runtime._lower.short import ShortKernel, suits
 from sot_sir import ApiStatement, CallStatement, StatementIR, Symbol
 from sot_symbolic import ArgSourceCtx, ShapeDimSource
 
@@ -82,6 +84,15 @@ def _require_harmless_overlap(
     out.start_block(onward)
 
 
+def _launcher(h: HostFunction, kernel: Kernel) -> tuple[str, str]:
+    """The native function that runs the kernel, and its first argument."""
+    if not suits(kernel.nest):
+        return "sot_launch", h.plan_address(kernel)
+    short = ShortKernel(kernel, h.in_loop)
+    h.constant_index(short)  # it must live as long as this code
+    return "sot_launch_short", pointer_to(short.address)
+
+
 def lower_group(h: HostFunction, stmt: CallStatement) -> None:
     group = h.factory[stmt.name]
     nest = build_nest(group)
@@ -103,9 +114,9 @@ def lower_group(h: HostFunction, stmt: CallStatement) -> None:
     outputs = [symbol for symbol, _ in nest.results]
     outputs += [nest.reduction.symbol] if nest.reduction else []
     results, scalar = h.reserve(8 * len(outputs)), h.reserve(8)
-    plan = h.plan_address(h.kernels.add(group, relaxed_nest(h, nest)))
+    launch, plan = _launcher(h, h.kernels.add(group, relaxed_nest(h, nest)))
     arguments = (f"ptr {pointer}" for pointer in (plan, h.words(words), results, scalar))
-    status = h.call("i64", "sot_launch", *arguments)
+    status = h.call("i64", launch, *arguments)
     h.unless(h.out.value(f"icmp sge i64 {status}, 0"), RAISE)
     h.require(h.out.value(f"icmp eq i64 {status}, 0"), stmt.snapshot)
     for index, symbol in enumerate(outputs):

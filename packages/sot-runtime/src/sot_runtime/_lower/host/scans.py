@@ -12,6 +12,7 @@ from sot_runtime._lower.llvm import pointer_to
 from sot_sir import ApiStatement
 
 from .function import ArrayValue, HostFunction, lowers
+from .small_groups import lower_small_arg_reduce
 
 _SCANS = {"add": 1, "multiply": 2}
 
@@ -24,6 +25,8 @@ def _split(h: HostFunction, array: ArrayValue, axis: int) -> str:
 @lowers("arg_reduce")
 def _arg_reduce(h: HostFunction, stmt: ApiStatement) -> str | None:
     (source,), (result,), axis = stmt.inputs, stmt.outputs, stmt.attr("axis")
+    if lower_small_arg_reduce(h, stmt):
+        return None
     array = h.arrays[source]
     h.require(h.out.value(f"icmp ne i64 {array.shape[axis]}, 0"), stmt.snapshot)
     if is_array(result):

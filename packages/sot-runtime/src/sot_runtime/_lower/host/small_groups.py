@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from sot_runtime._lower.kernels import NATIVE_DTYPES, FloatPolicy, LoopNest
 from sot_runtime._lower.kernels.nest import type_of
 from sot_sir import ApiStatement, Snapshot, Symbol
 
-from .function import MAX_SMALL_ELEMENTS, HostFunction
+from .function import MAX_SMALL_ELEMENTS, ArrayValue, HostFunction
 from .lane_nodes import compute, fits_host, fold
 from .lanes import Lanes, apply, define, load_array, pick, splat, static_shape, store_array
 
@@ -25,9 +26,16 @@ def is_small(nest: LoopNest, policy: FloatPolicy) -> bool:
     return 0 < count <= limit and fits_host(nest, policy)
 
 
+def _spanning(h: HostFunction, symbol: Symbol, shape: Sequence[int]) -> ArrayValue:
+    """The array, with the group's size for each of its own that is known only when it runs."""
+    array = h.arrays[symbol]
+    sizes = zip(static_shape(symbol), shape[len(shape) - len(array.shape) :], strict=True)
+    return replace(array, shape=tuple(str(own or size) for own, size in sizes))
+
+
 def _load(h: HostFunction, symbol: Symbol, shape: Sequence[int]) -> Lanes:
     """The array broadcast to `shape`, in C order."""
-    lanes, places = load_array(h, h.arrays[symbol], type_of(symbol).dtype)
+    lanes, places = load_array(h, _spanning(h, symbol, shape), type_of(symbol).dtype)
     return pick(h, lanes, np.broadcast_to(places, shape).ravel())
 
 
@@ -67,7 +75,7 @@ class SmallGroup:
             if symbol in outputs:
                 define(h, symbol, lanes, at)
         for symbol, index in nest.stores:
-            store_array(h, h.arrays[symbol], values[index])
+            store_array(h, _spanning(h, symbol, shape), values[index])
 
 
 def lower_small_arg_reduce(h: HostFunction, stmt: ApiStatement) -> bool:

@@ -170,6 +170,7 @@ class Kernel:
         reduction = _reduction_plan(nest, nest.reduction, plan) if nest.reduction else None
         rounds = nest.reduction is not None and nest.reduction.rounds
         foreign = any(node.function for node in nest.nodes)
+        self.nest, self.schedule = nest, plan
         self._replayer, self._compiler = Replayer(group, nest), _TileCompiler(nest, plan)
         self._plan = _machine.Plan(
             computes=plan.computes,
