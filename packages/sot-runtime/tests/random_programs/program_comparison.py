@@ -1,8 +1,9 @@
 """Run a random program plain and compiled, and compare all that a caller can see.
 
-    python program_comparison.py FIRST LAST
+    python program_comparison.py FIRST LAST [loops]
 
-tries those seeds, each in a process of its own, and prints every failing program, shrunk.
+tries those seeds, each in a process of its own, and prints every failing program, shrunk. With
+`loops`, the programs are nests of index loops.
 """
 
 import ast
@@ -18,6 +19,7 @@ import warnings
 import weakref
 
 import numpy as np
+from loop_generator import loop_program
 from program_generator import PRELUDE, arguments, program
 
 import sot_runtime as sot
@@ -141,13 +143,17 @@ def _shorter(source):
             setattr(node, field, before)
 
 
+def _may_never_end(source):
+    return source.count("while") > source.count("-= 1") + source.count("fuel + 1")
+
+
 def shrink(source, seed, difference):
     """Delete statements and operations for as long as some difference remains."""
     skip = 0
     while True:
         for index, candidate in enumerate(itertools.islice(_shorter(source), skip, None), skip):
-            if len(candidate) >= len(source) or candidate.count("while") > candidate.count("-= 1"):
-                continue  # a loop that has lost its fuel may never end
+            if len(candidate) >= len(source) or _may_never_end(candidate):
+                continue
             if (found := _compare_in_child(candidate, seed)) and found != "hung":
                 source, difference, skip = candidate, found, index
                 break
@@ -155,16 +161,17 @@ def shrink(source, seed, difference):
             return source, difference
 
 
-def main(first, last):
+def main(first, last, family="mixed"):
+    generate = {"mixed": program, "loops": loop_program}[family]
     compiler.strict = True
     sot.jit(lambda x: x + 1)(np.ones(100))  # start LLVM once, before the forks
     failures = 0
-    for seed in range(first, last + 1):
-        if difference := _compare_in_child(source := program(seed), seed):
+    for seed in range(int(first), int(last) + 1):
+        if difference := _compare_in_child(source := generate(seed), seed):
             failures += 1
             print(f"# seed {seed}", *shrink(source, seed, difference), "", sep="\n", flush=True)
     return bool(failures)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(*sys.argv[1:]))

@@ -1,6 +1,7 @@
 """A few random programs. To try more, and to shrink a failure, run program_comparison.py."""
 
 import pytest
+from loop_generator import loop_program
 from program_comparison import compare
 from program_generator import program
 
@@ -11,6 +12,13 @@ import sot_runtime as sot
 def test_a_random_program_behaves_as_in_plain_python(seed):
     difference, counters = compare(program(seed), seed)
     assert difference is None, program(seed)
+    assert counters.compiles > 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_random_nest_of_loops_behaves_as_in_plain_python(seed):
+    difference, counters = compare(loop_program(seed), seed)
+    assert difference is None, loop_program(seed)
     assert counters.compiles > 0
 
 

@@ -28,12 +28,12 @@ from sot_sir import (
     StatementIR,
     StatementIRFactory,
     Symbol,
-    loop_tree,
 )
 
 from . import arrays, error_state, scalars, scans  # noqa: F401  (they fill LOWERINGS)
 from .function import LOWERINGS, METADATA, PYTHON_KINDS, RAISE, HostFunction, Leaf, value_type
 from .groups import lower_group
+from .loops import Program, plan_express_loops, write_express_loop
 from .objects import lower_method_call, unbox_scalar
 from .ownership import is_object
 
@@ -54,7 +54,8 @@ class _Writer:
     ) -> None:
         self.h = HostFunction(ir, factory, policy, options)
         self.ir, self.ownership = ir, self.h.ownership
-        self._looping = {label for loop in loop_tree(ir).values() for label in loop.blocks}
+        self._program = Program(ir)
+        self._express = plan_express_loops(self._program)
         self._incoming: dict[Symbol, list[str]] = {}
         self._phis: dict[Symbol, int] = {}  # the line of each, to be finished at the end
         self._policies = {ir.blocks[0].label: self.h.policies}  # on entering each block
@@ -102,13 +103,15 @@ class _Writer:
         h, out = self.h, self.h.out
         out.start_block(f"B{block.label}")
         h.use_policies(self._policies[block.label])
-        h.in_loop = block.label in self._looping
+        h.in_loop = block.label in self._program.loop_of
         for symbol in block.params:
             h.values[symbol] = out.value(f"phi {value_type(type_of(symbol))} ")
             self._phis[symbol] = len(out.lines) - 1
         for symbol in block.params:
             if symbol in self.ownership.slots:
                 h.own(symbol, h.values[symbol])
+        if block.label in self._express:
+            write_express_loop(h, self._express[block.label])
         unused, *deaths = self.ownership.deaths(block)
         h.release(unused)
         for statement, dying in zip(block.statements, deaths, strict=True):

@@ -95,6 +95,7 @@ class HostFunction:
         self.stack_space: list[str] = []
         self.exit_labels: dict[Snapshot, str] = {}
         self.watch = FloatWatch(self.out, policy.watched, options.fastmath)
+        self.diversion: str | None = None  # where an express loop goes instead of any exit
         self.watch_snapshot: Snapshot | None = None
         self._constant_indices: dict[int, int] = {}
 
@@ -191,6 +192,8 @@ class HostFunction:
     # Exits
 
     def exit_label(self, snapshot: Snapshot | None) -> str:
+        if self.diversion is not None:
+            return self.diversion
         if snapshot is None:
             raise ValueError("a statement that can leave has no snapshot")
         if snapshot not in self.exit_labels:

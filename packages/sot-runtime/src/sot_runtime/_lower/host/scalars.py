@@ -289,11 +289,17 @@ def _choose(h: HostFunction, stmt: ApiStatement) -> str:
 @lowers("index")
 def _index(h: HostFunction, stmt: ApiStatement) -> str:
     (index, size), _, _ = operands_of(h, stmt)
-    negative = h.out.value(f"icmp slt i64 {index}, 0")
-    wrapped = h.out.value(f"select i1 {negative}, i64 {size}, i64 0")
-    position = h.out.value(f"add i64 {index}, {wrapped}")
-    h.require(h.out.value(f"icmp ult i64 {position}, {size}"), stmt.snapshot)
-    return position
+    # A branch and no select, so that the load need not wait for the test.
+    out = h.out
+    start, wrap, done = out.current_label, out.new_label(), out.new_label()
+    inside = out.value(f"icmp ult i64 {index}, {size}")
+    out.line(f"br i1 {inside}, label %{done}, label %{wrap}, {LIKELY}")
+    out.start_block(wrap)
+    position = out.value(f"add i64 {index}, {size}")
+    inside = out.value(f"icmp ult i64 {position}, {size}")
+    out.line(f"br i1 {inside}, label %{done}, label %{h.exit_label(stmt.snapshot)}, {LIKELY}")
+    out.start_block(done)
+    return out.value(f"phi i64 [{index}, %{start}], [{position}, %{wrap}]")
 
 
 @lowers("check")
