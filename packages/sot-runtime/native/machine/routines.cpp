@@ -2,14 +2,8 @@
 
 void bind_routines(nanobind::module_ &, nanobind::dict &symbols) {
 #define EXPORT(name) symbols[#name] = reinterpret_cast<uintptr_t>(&name)
-  EXPORT(sot_gather);
-  EXPORT(sot_scatter);
   EXPORT(sot_regroup);
   EXPORT(sot_contiguous);
-  EXPORT(sot_nonzero);
-  EXPORT(sot_bincount);
-  EXPORT(sot_searchsorted);
-  EXPORT(sot_interp);
   EXPORT(sot_progression);
   EXPORT(sot_batched_loop);
   EXPORT(sot_draw);

@@ -1,4 +1,4 @@
-// Native routines that generated code calls by name: gathers, searches, products and random draws.
+// Native routines that generated code calls by name: layouts, products and random draws.
 //
 // An operand is given as words: its data, then its shape, then its strides. A routine that returns
 // an integer gives 1 when it is done. It gives 0 to refuse, and has then changed nothing visible.
@@ -12,26 +12,11 @@
 void bind_routines(nanobind::module_ &m, nanobind::dict &symbols);
 
 extern "C" {
-// `indices` holds the address and stride of `count` positions for each of x's first `picked` axes.
-int64_t sot_gather(int64_t itemsize, int64_t ndim, const int64_t *x, int64_t picked, int64_t count,
-                   const int64_t *indices, char *out);
-// `values` is an address, a stride along the positions, and one for each axis that is not picked.
-int64_t sot_scatter(int64_t itemsize, int64_t ndim, const int64_t *x, int64_t picked, int64_t count,
-                    const int64_t *indices, const int64_t *values, int64_t update, int64_t kind,
-                    int64_t watched);
 // A view of `x` in a new shape if its strides allow one, and otherwise a copy. Null without memory.
 Array *sot_regroup(Array *x, int64_t itemsize, int64_t ndim, const int64_t *shape);
 // `x` itself if it is in C order, and otherwise a copy. Null without memory.
 Array *sot_contiguous(Array *x, int64_t itemsize);
 
-// One row of coordinates for each true element of a mask in C order. Null without memory.
-Array *sot_nonzero(int64_t ndim, const int64_t *mask);
-// `weights` may be null. The result is null where NumPy raises, or memory runs out.
-Array *sot_bincount(const int64_t *x, const int64_t *weights, int64_t min_length);
-void sot_searchsorted(int64_t itemsize, int64_t kind, const int64_t *table, int64_t right,
-                      int64_t count, const char *keys, int64_t *out);
-void sot_interp(const int64_t *xs, const int64_t *ys, double left, double right, int64_t count,
-                const double *keys, double *out);
 // Continues the progression of the two elements at `first_two`, as `np.arange` does.
 void sot_progression(int64_t typenum, int64_t itemsize, const char *first_two, int64_t count,
                      char *out);

@@ -1,42 +1,17 @@
-// Finding, counting and interpolating. The searches probe the same elements as NumPy's do, so that
-// they agree with it even on a table that is not sorted.
+// Searching and interpolating. Many keys in a table that proves to be sorted are sought side by
+// side. Other searches probe the same elements as NumPy's do, so that they agree with it on any
+// table.
 #include <algorithm>
 #include <cmath>
 
+#include "exports.h"
+#include "memory.h"
 #include "routines.h"
 #include "routines_support.h"
 
 namespace {
 
-// Writes the position of each true byte, `step` words apart, without a branch on the byte.
-int64_t find_true(const uint8_t *mask, int64_t length, int64_t *out, int64_t step, int64_t room) {
-  int64_t found = 0, i = 0;
-  for (; i + 8 <= length && found + 8 <= room; i += 8) {
-    uint64_t eight;
-    std::memcpy(&eight, mask + i, 8);
-    for (int64_t j = i; eight && j < i + 8; ++j) {
-      out[found * step] = j;
-      found += mask[j] != 0;
-    }
-  }
-  for (; i < length && found < room; ++i) {
-    out[found * step] = i;
-    found += mask[i] != 0;
-  }
-  return found;
-}
-
-int64_t count_true(const uint8_t *mask, int64_t length) {
-  constexpr int64_t kBlock = 240; // so that a count fits in a byte, and vectors are full
-  int64_t count = 0;
-  for (int64_t first = 0; first < length; first += kBlock) {
-    uint8_t in_block = 0;
-    for (int64_t i = first, end = std::min(first + kBlock, length); i < end; ++i)
-      in_block += mask[i] != 0;
-    count += in_block;
-  }
-  return count;
-}
+constexpr int64_t kBatch = 128, kFewKeys = 16;
 
 // NumPy's order, in which NaN comes last.
 template <class T> bool before(T a, T b) { return (a < b) | ((b != b) & (a == a)); }
@@ -104,94 +79,117 @@ double on_segment(const Vector<double> &xs, const Vector<double> &ys, int64_t po
   return std::isnan(value) && ys[point] == ys[point + 1] ? ys[point] : value;
 }
 
-} // namespace
-
-Array *sot_nonzero(int64_t ndim, const int64_t *words) {
-  const Strided mask(words, ndim);
-  const auto *bytes = reinterpret_cast<const uint8_t *>(mask.data);
-  int64_t strides[kMaxRank];
-  const int64_t size = c_strides(1, ndim, mask.shape, strides), width = mask.shape[ndim - 1];
-  const int64_t shape[2] = {count_true(bytes, size), ndim};
-  Array *result = sot_array_new(NPY_INTP, 2, shape, false);
-  if (!result)
-    return nullptr;
-  WithoutGil released(size > kLongWork);
-  auto *out = reinterpret_cast<int64_t *>(result->data);
-  int64_t room = shape[0], row[kMaxRank] = {};
-  for (int64_t first = 0; first < size && room; first += width) {
-    const int64_t found = find_true(bytes + first, width, out + ndim - 1, ndim, room);
-    for (int64_t axis = 0; axis < ndim - 1; ++axis)
-      for (int64_t i = 0; i < found; ++i)
-        out[i * ndim + axis] = row[axis];
-    out += found * ndim;
-    room -= found;
-    for (int64_t axis = ndim - 2; axis >= 0 && ++row[axis] == mask.shape[axis]; --axis)
-      row[axis] = 0;
+// A contiguous form of a table, if it is sorted and there are enough keys to repay finding out.
+template <class T> class SortedTable {
+public:
+  SortedTable(const Vector<T> table, int64_t keys) : size_(table.size), numbers_(table.size) {
+    if (keys < kFewKeys || size_ == 0 || size_ > 16 * keys)
+      return;
+    while (numbers_ > 0 && table[numbers_ - 1] != table[numbers_ - 1])
+      --numbers_;
+    for (int64_t i = 1; i < numbers_; ++i)
+      if (!(table[i - 1] <= table[i]))
+        return;
+    if (table.stride == sizeof(T))
+      items_ = reinterpret_cast<const T *>(table.data);
+    else if ((items_ = copy_ = reinterpret_cast<T *>(allocate_buffer(size_ * sizeof(T)))))
+      for (int64_t i = 0; i < size_; ++i)
+        copy_[i] = table[i];
   }
-  std::fill_n(out, room * ndim, 0); // there is room left only if another thread wrote the mask
-  return result;
-}
+  ~SortedTable() { release_buffer(copy_); }
+  SortedTable(const SortedTable &) = delete;
 
-Array *sot_bincount(const int64_t *x, const int64_t *weights, int64_t min_length) {
-  const Vector<uint64_t> bins(x);
-  if (min_length < 0 || (weights && bins.size == 0)) // NumPy gives integers for no weights at all
-    return nullptr;
-  // Most callers give a length that covers every bin, which saves a pass to find the largest.
-  for (int64_t length = min_length;;) {
-    Array *result = sot_array_new(weights ? NPY_DOUBLE : NPY_INTP, 1, &length, true);
-    if (!result)
-      return nullptr;
-    uint64_t largest = 0;
-    int64_t i = 0;
-    {
-      WithoutGil released(bins.size > kLongWork);
-      const uint64_t limit = length;
-      uint64_t bin;
-      if (weights) {
-        const Vector<double> terms(weights);
-        auto *totals = reinterpret_cast<double *>(result->data);
-        for (; i < bins.size && (bin = bins[i]) < limit; ++i)
-          totals[bin] += terms[i];
-      } else {
-        auto *counts = reinterpret_cast<int64_t *>(result->data);
-        for (; i < bins.size && (bin = bins[i]) < limit; ++i)
-          ++counts[bin];
-      }
-      for (int64_t rest = i; rest < bins.size; ++rest)
-        largest = std::max(largest, bins[rest]);
+  explicit operator bool() const { return items_; }
+  bool has_nan() const { return numbers_ < size_; }
+  double search_ns() const { return 0.5 * (66 - __builtin_clzll(size_)); }
+
+  // Finds the places of at most `kBatch` keys.
+  template <bool Right> void search(const T *keys, int64_t count, int64_t *out) const {
+    int64_t ends[2] = {0, numbers_};
+    const auto falls = [](T key, T next) { return !(key <= next); };
+    if (count > kFewKeys && std::adjacent_find(keys, keys + count, falls) == keys + count) {
+      const T outermost[2] = {keys[0], keys[count - 1]};
+      halve<Right>(outermost, 2, 0, numbers_, ends);
     }
-    if (i == bins.size)
-      return result;
-    sot_array_release(result);
-    if (largest >= INT64_MAX) // a negative bin
-      return nullptr;
-    length = std::max<int64_t>(length, largest + 1);
+    halve<Right>(keys, count, ends[0], ends[1] - ends[0], out);
+    for (int64_t i = 0; i < count; ++i)
+      if (keys[i] != keys[i])
+        out[i] = Right ? size_ : numbers_;
   }
-}
 
-void sot_searchsorted(int64_t itemsize, int64_t kind, const int64_t *table, int64_t right,
-                      int64_t count, const char *keys, int64_t *out) {
-  WithoutGil released(count > kLongWork / 8);
-  with_type(kind, itemsize, [&](auto zero) {
-    using T = decltype(zero);
-    (right ? search<T, true> : search<T, false>)(Vector<T>(table), count,
-                                                 reinterpret_cast<const T *>(keys), out);
+private:
+  // All the keys take each step together, so that none waits for a load or a branch.
+  template <bool Right>
+  void halve(const T *keys, int64_t count, int64_t first, int64_t length,
+             int64_t *__restrict out) const {
+    std::fill_n(out, count, first);
+    while (length > 0) {
+      const int64_t step = length - length / 2;
+      const T *const last_passed = items_ + step - 1;
+      for (int64_t i = 0; i < count; ++i) {
+        const T item = last_passed[out[i]];
+        out[i] += step & -static_cast<int64_t>(Right ? item <= keys[i] : item < keys[i]);
+      }
+      length -= step;
+    }
+  }
+
+  int64_t size_, numbers_; // the rest are NaNs
+  const T *items_ = nullptr;
+  T *copy_ = nullptr;
+};
+
+template <class Batch> void in_batches(int64_t count, double each_ns, Batch batch) {
+  all_ranges(count, each_ns, [&](int64_t first, int64_t end) {
+    for (; first < end; first += kBatch)
+      batch(first, std::min(kBatch, end - first));
+    return true;
   });
 }
 
-void sot_interp(const int64_t *x_words, const int64_t *y_words, double left, double right,
-                int64_t count, const double *keys, double *out) {
-  const Vector<double> xs(x_words), ys(y_words);
+template <class T, bool Right>
+void search_all(const Vector<T> table, int64_t count, const T *keys, int64_t *out) {
+  if (const SortedTable<T> sorted(table, count); sorted)
+    return in_batches(count, sorted.search_ns(), [&](int64_t first, int64_t length) {
+      sorted.template search<Right>(keys + first, length, out + first);
+    });
   WithoutGil released(count > kLongWork / 8);
-  int64_t point = 0;
-  for (int64_t i = 0; i < count; ++i) {
+  search<T, Right>(table, count, keys, out);
+}
+
+} // namespace
+
+extern "C" void sot_searchsorted(int64_t itemsize, int64_t kind, const int64_t *table,
+                                 int64_t right, int64_t count, const char *keys, int64_t *out) {
+  with_type(kind, itemsize, [&](auto zero) {
+    using T = decltype(zero);
+    (right ? search_all<T, true> : search_all<T, false>)(Vector<T>(table), count,
+                                                         reinterpret_cast<const T *>(keys), out);
+  });
+}
+
+extern "C" void sot_interp(const int64_t *x_words, const int64_t *y_words, double left,
+                           double right, int64_t count, const double *keys, double *out) {
+  const Vector<double> xs(x_words), ys(y_words);
+  const double highest = xs[xs.size - 1];
+  const auto value_at = [=](double key, int64_t point) {
+    if (std::isnan(key))
+      return xs.size == 1 ? ys[0] : key;
+    return key > highest ? right : point < 0 ? left : on_segment(xs, ys, point, key);
+  };
+  if (const SortedTable<double> sorted(xs, count); sorted && !sorted.has_nan())
+    return in_batches(count, sorted.search_ns() + 2, [&](int64_t first, int64_t length) {
+      int64_t passed[kBatch];
+      sorted.search<true>(keys + first, length, passed);
+      for (int64_t i = 0; i < length; ++i)
+        out[first + i] = value_at(keys[first + i], passed[i] - 1);
+    });
+  WithoutGil released(count > kLongWork / 8);
+  for (int64_t i = 0, point = 0; i < count; ++i) {
     const double key = keys[i];
-    if (std::isnan(key)) {
-      out[i] = xs.size == 1 ? ys[0] : key;
-      continue;
-    }
-    point = key > xs[xs.size - 1] ? xs.size : key < xs[0] ? -1 : find_segment(xs, key, point);
-    out[i] = point < 0 ? left : point == xs.size ? right : on_segment(xs, ys, point, key);
+    if (!std::isnan(key))
+      point = key > highest ? xs.size : key < xs[0] ? -1 : find_segment(xs, key, point);
+    out[i] = value_at(key, point);
   }
 }
 
@@ -205,3 +203,6 @@ void sot_progression(int64_t typenum, int64_t itemsize, const char *first_two, i
   PyDataType_GetArrFuncs(dtype)->fill(out, count, nullptr);
   Py_DECREF(dtype);
 }
+
+SOT_EXPORT(sot_searchsorted);
+SOT_EXPORT(sot_interp);

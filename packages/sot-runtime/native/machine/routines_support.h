@@ -1,10 +1,13 @@
 // What the routines share: operands, strided walks, and dispatch on the type of an element.
 #pragma once
 
+#include <atomic>
 #include <cstring>
 #include <type_traits>
 
 #include "array.h"
+#include "float_flags.h"
+#include "threads.h"
 
 struct Strided {
   Strided(const int64_t *words, int64_t ndim)
@@ -38,6 +41,34 @@ private:
 };
 
 constexpr int64_t kLongWork = 1 << 15; // in elements
+
+// Shares `count` things of about `each_ns` among threads, without the GIL if that takes long.
+// Whether `body(first, end)` held for every range.
+template <class Body> bool all_ranges(int64_t count, double each_ns, Body body) {
+  if (count * each_ns < kLeastSharedNs)
+    return count == 0 || body(0, count);
+  const Division division(count * each_ns);
+  std::atomic<bool> held{true};
+  WithoutGil released(division.is_long);
+  in_ranges(division, count, [&](int64_t first, int64_t end) {
+    if (!body(first, end))
+      held = false;
+  });
+  return held;
+}
+
+// As `in_ranges`. Gives the `watched` float flags that were raised on any thread.
+template <class Body>
+unsigned flags_in_ranges(const Division &division, int64_t count, unsigned watched, Body body) {
+  std::atomic<unsigned> raised{0};
+  in_ranges(division, count, [&](int64_t first, int64_t end) {
+    take_flags(watched);
+    body(first, end);
+    if (const unsigned flags = take_flags(watched))
+      raised |= flags;
+  });
+  return raised;
+}
 
 // Writes the strides of C order, and returns the size in bytes.
 inline int64_t c_strides(int64_t itemsize, int64_t ndim, const int64_t *shape, int64_t *strides) {
@@ -84,6 +115,10 @@ public:
         for (int64_t i = 0; i < n; ++i)
           std::memcpy(to + i * step, from + i * hop, Size);
     });
+  }
+
+  bool is_one_run(int64_t itemsize) const {
+    return count == 1 || (rank_ == 1 && axes_[0].target == itemsize && axes_[0].source == itemsize);
   }
 
   int64_t count = 1;

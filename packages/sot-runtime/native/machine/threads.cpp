@@ -35,7 +35,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr double kLeastShareNs = 5'000; // handing work to a spinning thread costs about a fifth
+// Handing work to a spinning thread costs about a fifth of this.
+constexpr double kLeastShareNs = kLeastSharedNs / 2;
 constexpr double kChunkNs = 10'000;
 constexpr double kMostChunksPerThread = 32;
 constexpr double kLongJobNs = 100'000;
@@ -179,7 +180,7 @@ int thread_count() {
 }
 
 Division::Division(double nanoseconds) : is_long(nanoseconds >= kLongJobNs) {
-  if (nanoseconds < 2 * kLeastShareNs || thread_count() == 1)
+  if (nanoseconds < kLeastSharedNs || thread_count() == 1)
     return;
   participants = static_cast<int>(std::min<double>(thread_count(), nanoseconds / kLeastShareNs));
   const double each = std::clamp(nanoseconds / participants / kChunkNs, 1.0, kMostChunksPerThread);

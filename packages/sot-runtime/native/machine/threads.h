@@ -4,6 +4,7 @@
 #include <cstdint>
 
 constexpr int kMaxThreads = 256;
+constexpr double kLeastSharedNs = 10'000; // less work than this stays on one thread
 
 int thread_count();
 

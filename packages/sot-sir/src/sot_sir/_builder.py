@@ -62,6 +62,10 @@ class StatementIRBuilder:
     def statement_count(self, label: int) -> int:
         return len(self._draft(label).statements)
 
+    def last_statements(self, label: int, count: int) -> list[Statement]:
+        """At most `count` of a block's statements, from the latest backwards."""
+        return self._draft(label).statements[: -count - 1 : -1]
+
     def take_back(self, label: int, start: int) -> list[Statement]:
         """Remove a block's statements from position `start` on, and give them."""
         statements = self._draft(label).statements

@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from .._context import Out
 from .._errors import Refused
 from .._layout import DataLayout
-from .._meta_tensor import MetaConfig, MetaTensor
+from .._meta_tensor import MetaConfig, MetaTensor, python_int
 from .._op import Effect, OpCategory, declare
 from .._schema import Value
 from .operands import (
@@ -21,7 +22,7 @@ from .operands import (
     require_scalar,
     wrong_operand,
 )
-from .shapes import Shape, differ, show, unknown_size
+from .shapes import Shape, differ, show, size_of, unknown_size
 
 OTHER, C = OpCategory.OTHER, DataLayout.C
 _FINDS = Effect.READS | Effect.ALLOCATES
@@ -74,10 +75,14 @@ def scatter(
 ) -> None:
     shape = _picked_shape(x, indices, config)
     _require_vector(indices[0], "an index")
-    require_dense([values])
-    require_same_dtype(x, values)
     if update not in UPDATES:
         raise ValueError(f"update must be one of {', '.join(UPDATES)}, not {update!r}")
+    _require_fit(values, x, shape, config)
+
+
+def _require_fit(values: MetaTensor, x: MetaTensor, shape: Shape, config: MetaConfig) -> None:
+    require_dense([values])
+    require_same_dtype(x, values)
     pairs = zip(values.shape, shape, strict=False)
     if not is_scalar(values) and (
         values.ndim != len(shape) or any(a != 1 and differ(a, b, config) for a, b in pairs)
@@ -93,11 +98,81 @@ def _scatter(x: Array, values: Value, indices: list[Array], update: str) -> None
         getattr(np, update).at(x, _in_range(x, indices), values)
 
 
-@declare("nonzero", OTHER, _FINDS)
-def nonzero(mask: MetaTensor, out: Out[MetaTensor]) -> None:
+@declare("take", OTHER, _FINDS | Effect.EXITS)
+def take(x: MetaTensor, index: MetaTensor, axis: int, out: Out[MetaTensor]) -> None:
+    require_array(x)
+    _require_vector(index, "index", np.int64)
+    along = normalize_axis_index(axis, x.ndim)
+    shape = (*x.shape[:along], *index.shape, *x.shape[along + 1 :])
+    out.set(MetaTensor(x.dtype, shape, C, x.place))
+
+
+@take.kernel()
+def _take(x: Array, index: Array, axis: int, out: Out[Array]) -> None:
+    out.set(x.take(*_in_range(np.moveaxis(x, axis, 0), [index]), axis))
+
+
+def _require_mask(mask: MetaTensor) -> None:
     require_array(mask, "mask")
     if mask.dtype != bool or not mask.ndim:
         raise wrong_operand("mask", "a bool array with an axis", mask)
+
+
+def _selected_shape(
+    x: MetaTensor, mask: MetaTensor, count: MetaTensor, config: MetaConfig
+) -> Shape:
+    require_array(x)
+    _require_mask(mask)
+    pairs = zip(mask.shape, x.shape, strict=False)
+    if mask.ndim > x.ndim or any(differ(a, b, config) for a, b in pairs):
+        raise IndexError(f"a mask of shape {show(mask.shape)} does not fit {show(x.shape)}")
+    return (size_of(count), *x.shape[mask.ndim :])
+
+
+def _counted(mask: Array, count: int) -> Array:
+    if np.count_nonzero(mask) != count:
+        raise Refused(f"the mask does not have {count} true elements")
+    return mask
+
+
+@declare("count_true", OTHER, Effect.READS)
+def count_true(mask: MetaTensor, out: Out[MetaTensor]) -> None:
+    _require_mask(mask)
+    out.set(python_int(unknown_size()))
+
+
+@count_true.kernel()
+def _count_true(mask: Array, out: Out[int]) -> None:
+    out.set(int(np.count_nonzero(mask)))
+
+
+@declare("compress", OTHER, _FINDS | Effect.EXITS)
+def compress(
+    x: MetaTensor, mask: MetaTensor, count: MetaTensor, config: MetaConfig, out: Out[MetaTensor]
+) -> None:
+    out.set(MetaTensor(x.dtype, _selected_shape(x, mask, count, config), C, x.place))
+
+
+@compress.kernel()
+def _compress(x: Array, mask: Array, count: Value, out: Out[Array]) -> None:
+    out.set(np.ascontiguousarray(x[_counted(mask, count)]))
+
+
+@declare("place", OTHER, Effect.READS | Effect.WRITES | Effect.EXITS)
+def place(
+    x: MetaTensor, values: MetaTensor, mask: MetaTensor, count: MetaTensor, config: MetaConfig
+) -> None:
+    _require_fit(values, x, _selected_shape(x, mask, count, config), config)
+
+
+@place.kernel()
+def _place(x: Array, values: Value, mask: Array, count: Value) -> None:
+    x[_counted(mask, count)] = values
+
+
+@declare("nonzero", OTHER, _FINDS)
+def nonzero(mask: MetaTensor, out: Out[MetaTensor]) -> None:
+    _require_mask(mask)
     out.set(MetaTensor(np.intp, (unknown_size(), mask.ndim), C, mask.place))
 
 

@@ -9,25 +9,14 @@ from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.llvm import pointer_to
 from sot_sir import ApiStatement, Symbol
 
-from .function import RAISE, ArrayValue, HostFunction, lowers
-from .routines import count, integers, require_done, result_space, result_value
+from .function import RAISE, HostFunction, lowers
+from .routines import count, integers, loop_steps, require_done, result_space, result_value
 
 _INVALID = 8  # the float flag by which NumPy's loops report a singular matrix
 
 
 def _address(number: int) -> str:
     return f"ptr {pointer_to(number)}"
-
-
-def loop_steps(h: HostFunction, array: ArrayValue) -> list[str]:
-    """NumPy gives a loop the stride 0 for an axis of size 1, which decides its way through BLAS."""
-    steps = []
-    for size, stride in zip(array.shape, array.strides, strict=True):
-        if size.startswith("%"):
-            single = h.out.value(f"icmp eq i64 {size}, 1")
-            stride = h.out.value(f"select i1 {single}, i64 0, i64 {stride}")
-        steps.append("0" if size == "1" else stride)
-    return steps
 
 
 def batch_shape(h: HostFunction, operands: Sequence[Symbol]) -> list[str]:

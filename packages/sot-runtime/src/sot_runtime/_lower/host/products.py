@@ -27,8 +27,8 @@ from .lanes import (
     static_steps,
     type_suffix,
 )
-from .library_loops import batch_shape, loop_steps, run_batched
-from .routines import count, integers, require_done, result_space, result_value
+from .library_loops import batch_shape, run_batched
+from .routines import count, integers, loop_steps, require_done, result_space, result_value
 from .scalars import load_lanes, store_lanes
 
 _MAX_TERMS = 16

@@ -9,7 +9,7 @@ from sot_infermeta import DataLayout
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_sir import ApiStatement, Symbol
 
-from .function import HostFunction, lowers
+from .function import ArrayValue, HostFunction, lowers
 
 # In the order of the native `Update`.
 _UPDATES = ("assign", "add", "subtract", "multiply", "maximum", "minimum")
@@ -21,6 +21,17 @@ def integers(*values: object) -> list[str]:
 
 def count(h: HostFunction, shape: Sequence[str]) -> str:
     return reduce(h.multiply, shape, "1")
+
+
+def loop_steps(h: HostFunction, array: ArrayValue) -> list[str]:
+    """NumPy gives a loop the stride 0 for an axis of size 1, which decides its way through BLAS."""
+    steps = []
+    for size, stride in zip(array.shape, array.strides, strict=True):
+        if size.startswith("%"):
+            single = h.out.value(f"icmp eq i64 {size}, 1")
+            stride = h.out.value(f"select i1 {single}, i64 0, i64 {stride}")
+        steps.append("0" if size == "1" else stride)
+    return steps
 
 
 def require_done(h: HostFunction, status: str, stmt: ApiStatement) -> None:
@@ -85,18 +96,71 @@ def _gather(h: HostFunction, stmt: ApiStatement) -> None:
     require_done(h, h.call("i64", "sot_gather", *_picks(h, x, indices), f"ptr {out}"), stmt)
 
 
+@lowers("take")
+def _take(h: HostFunction, stmt: ApiStatement) -> None:
+    (x, index), axis = stmt.inputs, stmt.attr("axis")
+    (data, shape), positions = _elements(h, x), h.arrays[index]
+    before, after = shape[:axis], shape[axis + 1 :]
+    out = result_space(h, stmt, [*before, *positions.shape, *after])
+    arguments = [f"i64 {type_of(x).dtype.itemsize}", f"ptr {data}"]
+    arguments += integers(count(h, before), shape[axis], count(h, after))
+    require_done(h, h.call("i64", "sot_take", *arguments, _operand(h, index), f"ptr {out}"), stmt)
+
+
+def _source(h: HostFunction, values: Symbol, rank: int) -> str:
+    """The address and strides of what is written, which may be broadcast."""
+    if is_array(values):
+        data, strides = h.arrays[values].data, loop_steps(h, h.arrays[values])
+    else:
+        data, strides = _scalar_space(h, values), ["0"] * rank
+    return f"ptr {h.words([f'ptr {data}', *integers(*strides)])}"
+
+
 @lowers("scatter")
 def _scatter(h: HostFunction, stmt: ApiStatement) -> None:
     x, values, *indices = stmt.inputs
-    if is_array(values):
-        axes = zip(type_of(values).shape, h.arrays[values].strides, strict=True)
-        data, strides = h.arrays[values].data, ["0" if n == 1 else stride for n, stride in axes]
-    else:
-        data, strides = _scalar_space(h, values), ["0"] * (type_of(x).ndim - len(indices) + 1)
-    source = f"ptr {h.words([f'ptr {data}', *integers(*strides)])}"
+    source = _source(h, values, type_of(x).ndim - len(indices) + 1)
     how = _UPDATES.index(stmt.attr("update")), ord(type_of(x).dtype.kind), h.policy.watched
     status = h.call("i64", "sot_scatter", *_picks(h, x, indices), source, *integers(*how))
     require_done(h, status, stmt)
+
+
+@lowers("count_true")
+def _count_true(h: HostFunction, stmt: ApiStatement) -> str:
+    data, shape = _elements(h, stmt.inputs[0])
+    return h.call("i64", "sot_count_true", f"ptr {data}", f"i64 {count(h, shape)}")
+
+
+def _selection(h: HostFunction, x: Symbol, mask: Symbol, selected: Symbol) -> list[str]:
+    """The arguments that the routines for masks begin with. The mask's axes count as one."""
+    array, (data, spanned) = h.arrays[x], _elements(h, mask)
+    if len(spanned) > 1:
+        _require_c_order(x)
+    shape = [count(h, spanned), *array.shape[len(spanned) :]]
+    strides = list(array.strides[len(spanned) - 1 :])
+    if type_of(x).layout is DataLayout.C:  # where an axis of size 1 may have any stride
+        strides[0] = count(h, [*shape[1:], str(type_of(x).dtype.itemsize)])
+    return [
+        *integers(type_of(x).dtype.itemsize, len(shape)),
+        f"ptr {h.words([f'ptr {array.data}', *integers(*shape, *strides)])}",
+        f"ptr {data}",
+        f"i64 {h.values[selected]}",
+    ]
+
+
+@lowers("compress")
+def _compress(h: HostFunction, stmt: ApiStatement) -> None:
+    x, mask, selected = stmt.inputs
+    out = result_space(h, stmt, [h.values[selected], *h.arrays[x].shape[type_of(mask).ndim :]])
+    arguments = *_selection(h, x, mask, selected), f"ptr {out}"
+    require_done(h, h.call("i64", "sot_compress", *arguments), stmt)
+
+
+@lowers("place")
+def _place(h: HostFunction, stmt: ApiStatement) -> None:
+    x, values, mask, selected = stmt.inputs
+    source = _source(h, values, type_of(x).ndim - type_of(mask).ndim + 1)
+    require_done(h, h.call("i64", "sot_place", *_selection(h, x, mask, selected), source), stmt)
 
 
 def _own_result(h: HostFunction, stmt: ApiStatement, name: str, *arguments: str) -> None:

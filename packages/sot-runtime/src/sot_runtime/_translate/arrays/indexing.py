@@ -27,7 +27,7 @@ from ..core.values import (
     scalar_type,
     tuple_of,
 )
-from . import elementwise, slicing
+from . import elementwise, masking, slicing
 from .array_arguments import (
     array_of,
     declining,
@@ -115,12 +115,6 @@ def _pick(t: Tracer, array: Traced, index: Value) -> _Picks:
     parts = [as_array(t, part) if _is_advanced(part) else part for part in _parts(t, index)]
     skipped = array.type.ndim - sum(map(_axes_taken, parts))
     only_if(skipped >= 0)
-    first = parts[0]
-    is_one_mask = len(parts) == 1 and _is_mask(first) and not skipped
-    if is_one_mask and is_array(first) and array.type.layout is DataLayout.C:
-        for own, size in zip(sizes_of(t, first), sizes_of(t, array), strict=True):
-            require(t, own, "eq", size)
-        return _Picks(flat(t, array), coordinates(t, flat(t, first)), 0, True)
 
     basic: list[Value] = []
     arrays: dict[int, Traced] = {}  # by the first axis of the view that each indexes
@@ -199,18 +193,8 @@ def _scatter(t: Tracer, array: Traced, index: Value, value: Value, update: str) 
 
 def get_item(t: Tracer, array: Traced, index: Value) -> Value | None:
     if any(map(_is_advanced, _parts(t, index))):
-        return _gather(t, array, index)
+        return masking.compress(t, array, t.read(index)) or _gather(t, array, index)
     return slicing.get_item(t, array, index)
-
-
-@declining
-def _blend(t: Tracer, array: Traced, mask: Traced, value: Value) -> Value:
-    """`array[mask] = value` for a number, as an elementwise statement that can fuse."""
-    only_if(mask.type.ndim == array.type.ndim)
-    filler = Traced(given(elementwise.element(t, value, array.type.dtype)))
-    for own, size in zip(sizes_of(t, mask), sizes_of(t, array), strict=True):
-        require(t, own, "eq", size)
-    return write(t, array, given(elementwise.where(t, mask, filler, array)))
 
 
 def set_item(t: Tracer, array: Traced, index: Value, value: Value) -> bool:
@@ -221,7 +205,7 @@ def set_item(t: Tracer, array: Traced, index: Value, value: Value) -> bool:
         return False
     if not any(map(_is_advanced, _parts(t, index))):
         return slicing.set_item(t, array, index, source)
-    if _is_mask(index) and _blend(t, array, array_of(index), source):
+    if masking.assign(t, array, index, source):
         return True
     return _scatter(t, array, index, source, "assign") is not None
 
@@ -231,8 +215,7 @@ def set_item(t: Tracer, array: Traced, index: Value, value: Value) -> bool:
 def _at(t: Tracer, ufunc: Value, array: Value, index: Value, value: Value, /) -> Value | None:
     function, target = option(ufunc, *_UPDATES), array_of(array)
     dtype = target.type.dtype
-    # Which of two zeros or NaNs a float maximum keeps depends on NumPy's loop.
-    only_if(dtype.kind in ("iu" if function in (np.maximum, np.minimum) else "iuf"))
+    only_if(dtype.kind in "iuf")
     only_if(any(map(_is_advanced, _parts(t, index))))
     if isinstance(value, Composite | Ref):
         value = as_array(t, value)
@@ -254,5 +237,7 @@ def _take(t: Tracer, a: Value, /, indices: Value, axis: Value = NONE) -> Value:
     index = as_array(t, indices)
     only_if(np.can_cast(index.type.dtype, INT.dtype))
     only_if(index.type.ndim + array.type.ndim - 1 <= MAX_RANK)
+    if along and index.type.ndim == 1 and array.type.layout is DataLayout.C:
+        return emitted(t, "take", array, *_of_one_shape(t, [index]), axis=along)
     taken = emitted(t, "gather", move_axes(t, array, along, 1, 0), *_of_one_shape(t, [index]))
     return in_c_order(t, move_axes(t, taken, 0, index.type.ndim, along))
