@@ -1,48 +1,43 @@
-"""Rules for the functions that join, repeat and pad arrays. Each fills one new array by parts."""
+"""Rules for the functions that join arrays. Each fills one new array by parts."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
 
-from ..core.numbers import compute, expression, size_of
+from ..core.numbers import compute, size_of
 from ..core.registry import method, translates
 from ..core.stops import Break
 from ..core.tracer import Tracer
 from ..core.values import (
     NONE,
-    NULL,
+    Composite,
     Const,
     DType,
     Traced,
     Value,
-    is_array,
     is_none,
-    is_python,
     is_tuple,
-    python_class,
     scalar_type,
     tuple_of,
 )
-from . import elementwise
+from . import elementwise, ranges
+from .arranging import modelled_on, stored
 from .array_arguments import (
+    array_of,
     declining,
+    dtype_of,
     given,
-    integer,
-    integers,
     known_axis,
     listed,
     only_if,
-    option,
-    require,
-    sizes_of,
 )
 from .array_building import (
     ONE,
     ZERO,
-    allocate,
     as_array,
     at_least_vector,
     common_size,
@@ -51,14 +46,10 @@ from .array_building import (
     expand,
     flat,
     is_ordered,
-    long_axes,
-    reshape,
     with_rank,
     write,
 )
-
-_CONSTANT, _XY = Const("constant"), Const("xy")
-_BACKWARDS = Const(-1)
+from .formulas import formula
 
 
 def joined(t: Tracer, arrays: Sequence[Traced], along: int, dtype: DType | None = None) -> Traced:
@@ -70,12 +61,9 @@ def joined(t: Tracer, arrays: Sequence[Traced], along: int, dtype: DType | None 
         total if axis == along else common_size(t, [(array, axis) for array in arrays])
         for axis in range(rank)
     ]
-    # NumPy orders the result's axes as the operands' are, and in C order where they disagree.
-    count = sum(expression(size) != 1 for size in sizes)
-    only_if(
-        all(map(is_ordered, arrays)) or any(is_ordered(a) and long_axes(a) == count for a in arrays)
-    )
-    result = allocate(t, sizes, dtype or np.result_type(*(array.type.dtype for array in arrays)))
+    dtypes = [array.type.dtype for array in arrays]
+    only_if(dtype is None or all(np.can_cast(each, dtype, "same_kind") for each in dtypes))
+    result = modelled_on(t, arrays, sizes, dtype or np.result_type(*dtypes))
     start: Value = ZERO
     for array, length in zip(arrays, lengths, strict=True):
         write(t, cut(t, result, along, start, length), array)
@@ -87,52 +75,94 @@ def _operands(t: Tracer, sequence: Value) -> list[Value]:
     return given(listed(t, sequence) or None)
 
 
+def _asked(dtype: Value) -> DType | None:
+    return None if is_none(dtype) else dtype_of(dtype, None)
+
+
 @translates(np.concatenate)
-@declining
-def _concatenate(t: Tracer, sequence: Value, /, axis: Value = ZERO) -> Value:
+@formula
+def _concatenate(
+    t: Tracer, sequence: Value, /, axis: Value = ZERO, out: Value = NONE, *, dtype: Value = NONE
+) -> Value:
     arrays = [as_array(t, item) for item in _operands(t, sequence)]
     if is_none(axis):
-        return joined(t, [flat(t, array) for array in arrays], 0)
-    return joined(t, arrays, known_axis(t, axis, arrays[0].type.ndim))
+        arrays, axis = [flat(t, array) for array in arrays], ZERO
+    if not is_none(out):  # NumPy writes each part before it reads the next
+        only_if(is_none(dtype))
+        for array in arrays:
+            t.emit("check_disjoint", array_of(out).symbol, array.symbol)
+    along = known_axis(t, axis, arrays[0].type.ndim)
+    return stored(t, joined(t, arrays, along, _asked(dtype)), out)
 
 
 @translates(np.stack)
-@declining
-def _stack(t: Tracer, /, arrays: Value, axis: Value = ZERO) -> Value:
+@formula
+def _stack(t: Tracer, /, arrays: Value, axis: Value = ZERO, *, dtype: Value = NONE) -> Value:
     items = _operands(t, arrays)
     if all(map(scalar_type, items)):
-        return joined(t, [at_least_vector(t, item) for item in items], known_axis(t, axis, 1))
+        cells = [at_least_vector(t, item) for item in items]
+        return joined(t, cells, known_axis(t, axis, 1), _asked(dtype))
     parts = [as_array(t, item) for item in items]
     only_if(all(part.type.ndim == parts[0].type.ndim for part in parts))
     along = known_axis(t, axis, parts[0].type.ndim + 1)
-    return joined(t, [expand(t, part, [along]) for part in parts], along)
+    return joined(t, [expand(t, part, [along]) for part in parts], along, _asked(dtype))
 
 
 @translates(np.vstack)
-@declining
-def _vstack(t: Tracer, /, tup: Value) -> Value:
-    return joined(t, [with_rank(t, at_least_vector(t, item), 2) for item in _operands(t, tup)], 0)
+@formula
+def _vstack(t: Tracer, /, tup: Value, *, dtype: Value = NONE) -> Value:
+    rows = [with_rank(t, at_least_vector(t, item), 2) for item in _operands(t, tup)]
+    return joined(t, rows, 0, _asked(dtype))
 
 
 @translates(np.hstack)
-@declining
-def _hstack(t: Tracer, /, tup: Value) -> Value:
+@formula
+def _hstack(t: Tracer, /, tup: Value, *, dtype: Value = NONE) -> Value:
     arrays = [at_least_vector(t, item) for item in _operands(t, tup)]
-    return joined(t, arrays, int(arrays[0].type.ndim > 1))
+    return joined(t, arrays, int(arrays[0].type.ndim > 1), _asked(dtype))
+
+
+def _as_columns(t: Tracer, arrays: Sequence[Traced]) -> list[Traced]:
+    return [expand(t, array, [1]) if array.type.ndim == 1 else array for array in arrays]
 
 
 @translates(np.column_stack)
 @declining
 def _column_stack(t: Tracer, /, tup: Value) -> Value:
-    arrays = [at_least_vector(t, item) for item in _operands(t, tup)]
-    return joined(t, [expand(t, a, [1]) if a.type.ndim == 1 else a for a in arrays], 1)
+    return joined(t, _as_columns(t, [at_least_vector(t, item) for item in _operands(t, tup)]), 1)
+
+
+@translates(np.atleast_3d)
+@declining
+def _with_depth(t: Tracer, value: Value, /) -> Traced:
+    array = with_rank(t, at_least_vector(t, value), 2)
+    return expand(t, array, [2]) if array.type.ndim == 2 else array
 
 
 @translates(np.dstack)
 @declining
 def _dstack(t: Tracer, /, tup: Value) -> Value:
-    arrays = [with_rank(t, at_least_vector(t, item), 2) for item in _operands(t, tup)]
-    return joined(t, [expand(t, a, [2]) if a.type.ndim == 2 else a for a in arrays], 2)
+    return joined(t, [given(_with_depth(t, item)) for item in _operands(t, tup)], 2)
+
+
+@translates(np.block)
+@declining
+def _block(t: Tracer, /, arrays: Value) -> Value:
+    """A list of blocks, or a list of such lists."""
+    only_if(t.holds(arrays, list))
+    items = _operands(t, arrays)
+    is_nested = all(t.holds(item, list) for item in items)
+    rows = [_operands(t, item) for item in items] if is_nested else [items]
+    only_if(all(isinstance(item, Traced | Const) for row in rows for item in row))
+    grid = [[at_least_vector(t, item) for item in row] for row in rows]
+    blocks = [block for row in grid for block in row]
+    # NumPy promotes row by row only if the result is small, and of three dtypes that could tell.
+    dtypes = {block.type.dtype for block in blocks}
+    only_if(len(dtypes) <= 2 and all(map(is_ordered, blocks)))
+    dtype = np.result_type(*dtypes)
+    rank = max(1 + is_nested, *(block.type.ndim for block in blocks))
+    bands = [joined(t, [with_rank(t, x, rank) for x in row], rank - 1, dtype) for row in grid]
+    return joined(t, bands, rank - 2) if is_nested else bands[0]
 
 
 @translates(np.append)
@@ -142,140 +172,35 @@ def _append(t: Tracer, /, arr: Value, values: Value, axis: Value = NONE) -> Valu
     return _concatenate(t, tuple_of(*parts), axis)
 
 
+def _steps(t: Tracer, span: Composite) -> Value:
+    """What a slice stands for. An imaginary step is a number of points."""
+    start, stop, step = map(t.read, span.parts)
+    start = ZERO if is_none(start) else start
+    only_if(not is_none(stop))
+    if isinstance(step, Const) and type(step.value) is complex:
+        only_if(math.isfinite(abs(step.value)))
+        return given(ranges.linspace(t, start, stop, Const(int(abs(step.value)))))
+    return given(ranges.arange(t, start, stop, ONE if is_none(step) else step))
+
+
 @method(type(np.r_), "__getitem__")
 @method(type(np.c_), "__getitem__")
 @declining
-def _row(t: Tracer, trick: Value, index: Value, /) -> Value:
+def _spelt_out(t: Tracer, trick: Value, index: Value, /) -> Value:
+    """`np.r_[...]` and `np.c_[...]`."""
     if t.class_of(index) is str:
         raise Break(
             "opaque-call", "a matrix that is spelt in a string reads the caller's variables"
         )
-    only_if(isinstance(trick, Const) and trick.value is np.r_)
-    items = [t.untag(item) for item in (_operands(t, index) if is_tuple(index) else [index])]
-    parts = [item if scalar_type(item) else as_array(t, item) for item in items]
-    types = [given(elementwise.type_of(part)) for part in parts]
-    only_if(any(map(is_array, parts)))
-    dtype = np.result_type(*(python_class(x)() if is_python(x) else x.dtype for x in types))
-    return joined(t, [at_least_vector(t, converted(t, part, dtype)) for part in parts], 0, dtype)
-
-
-def _repeated(t: Tracer, array: Traced, counts: dict[int, Value], whole: bool) -> Traced:
-    """Along each axis in `counts`, repeat the `whole` run of elements, or else each of them."""
-    sizes, split, new_axes = sizes_of(t, array), list[Value](), []
-    for axis, size in enumerate(sizes):
-        count = counts.get(axis, ONE)
-        require(t, count, "ge", 0)
-        if expression(count) == 1:
-            split.append(size)
-            continue
-        new_axes.append(len(split) + (not whole))
-        split += [count, size] if whole else [size, count]
-        sizes[axis] = compute(t, "mul", size, count)
-    result = allocate(t, sizes, array.type.dtype)
-    write(t, reshape(t, result, split), expand(t, array, new_axes))
-    return result
-
-
-@translates(np.tile)
-@declining
-def _tile(t: Tracer, a: Value, /, reps: Value) -> Value:
-    counts = integers(t, reps)
-    array = with_rank(t, at_least_vector(t, a), len(counts))
-    only_if(is_ordered(array))  # a single tile keeps its layout
-    return _repeated(t, array, dict(enumerate(counts, array.type.ndim - len(counts))), whole=True)
-
-
-@translates(np.repeat)
-@method(np.ndarray, "repeat")
-@declining
-def _repeat(t: Tracer, a: Value, /, repeats: Value, axis: Value = NONE) -> Value:
-    count = integer(t, repeats)
-    only_if(np.can_cast(given(scalar_type(repeats)).dtype, np.intp))
-    array = flat(t, at_least_vector(t, a)) if is_none(axis) else as_array(t, a)
-    along = 0 if is_none(axis) else known_axis(t, axis, array.type.ndim)
-    return _repeated(t, array, {along: count}, whole=False)
-
-
-@translates(np.meshgrid)
-@declining
-def _meshgrid(t: Tracer, /, *vectors: Value, indexing: Value = _XY) -> Value:
-    only_if(len(vectors) > 1)
-    lines, axes = [flat(t, as_array(t, vector)) for vector in vectors], list(range(len(vectors)))
-    if option(indexing, "xy", "ij") == "xy":
-        axes[:2] = 1, 0
-    sizes = [size_of(t, lines[axis], 0) for axis in axes]
-    return tuple_of(
-        *(
-            write(t, allocate(t, sizes, line.type.dtype), expand(t, line, set(axes) - {axis}))
-            for line, axis in zip(lines, axes, strict=True)
-        )
-    )
-
-
-def _pad_widths(t: Tracer, widths: Value, rank: int) -> list[list[Value]]:
-    """For each axis, the widths before and after."""
-    items = listed(t, widths) or [widths]
-    rows = [items] if all(map(scalar_type, items)) else [_operands(t, item) for item in items]
-    only_if(len(rows) in (1, rank) and {len(row) for row in rows} in ({1}, {2}))
-    for width in (width for row in rows for width in row):
-        only_if(given(scalar_type(width)).dtype.kind == "i")
-        require(t, integer(t, width), "ge", 0)
-    return [[integer(t, row[0]), integer(t, row[-1])] for row in rows] * (rank // len(rows))
-
-
-def _border_sources(
-    t: Tracer, mode: str, inside: Traced, axis: int, widths: Sequence[Value]
-) -> list[Traced]:
-    """The views of `inside` that the borders before and after it repeat."""
-    size, skipped = size_of(t, inside, axis), int(mode == "reflect")
-    require(t, size, "gt", 0)
-    last = compute(t, "sub", size, 1)
-    if mode == "edge":
-        return [cut(t, inside, axis, start, ONE) for start in (ZERO, last)]
-    for width in widths:  # a wider border would have to repeat itself
-        require(t, width, "le", compute(t, "sub", size, skipped))
-    if mode == "wrap":
-        starts, step = [compute(t, "sub", size, widths[0]), ZERO], ONE
-    else:
-        starts = [compute(t, "sub", widths[0], 1 - skipped), compute(t, "sub", last, skipped)]
-        step = _BACKWARDS
-    return [cut(t, inside, axis, at, width, step) for at, width in zip(starts, widths, strict=True)]
-
-
-@translates(np.pad)
-@declining
-def _pad(
-    t: Tracer,
-    /,
-    array: Value,
-    pad_width: Value,
-    mode: Value = _CONSTANT,
-    *,
-    constant_values: Value = NULL,
-) -> Value:
-    source, kind = (
-        as_array(t, array),
-        option(mode, "constant", "edge", "wrap", "reflect", "symmetric"),
-    )
-    only_if(is_ordered(source) and (kind == "constant" or constant_values is NULL))
-    filler = ZERO if constant_values is NULL else constant_values
-    filler = converted(t, filler, given(scalar_type(filler)).dtype)  # it is not weak
-    filler = Traced(given(elementwise.element(t, filler, source.type.dtype)))
-    widths, sizes = _pad_widths(t, pad_width, source.type.ndim), sizes_of(t, source)
-    ends = [compute(t, "add", size, pair[0]) for size, pair in zip(sizes, widths, strict=True)]
-    padded = [compute(t, "add", end, pair[1]) for end, pair in zip(ends, widths, strict=True)]
-    # Each of these is one axis narrower than the last, and the narrowest takes the array itself.
-    frames = [allocate(t, padded, source.type.dtype)]
-    for axis, size in enumerate(sizes):
-        frames.append(cut(t, frames[-1], axis, widths[axis][0], size))
-    write(t, frames[-1], source)
-    for axis, pair in reversed(list(enumerate(widths))):
-        fills = (
-            [filler] * 2
-            if kind == "constant"
-            else _border_sources(t, kind, frames[axis + 1], axis, pair)
-        )
-        for start, width, fill in zip((ZERO, ends[axis]), pair, fills, strict=True):
-            if expression(width) != 0:
-                write(t, cut(t, frames[axis], axis, start, width), fill)
-    return frames[0]
+    makes_columns = isinstance(trick, Const) and trick.value is np.c_
+    parts: list[Value] = []
+    for item in map(t.untag, _operands(t, index) if is_tuple(index) else [index]):
+        if isinstance(item, Composite) and item.cls is slice:
+            item = _steps(t, item)
+        parts.append(item if scalar_type(item) else as_array(t, item))
+    dtype = given(elementwise.common_dtype(parts))
+    arrays = [at_least_vector(t, converted(t, part, dtype)) for part in parts]
+    if not makes_columns:
+        return joined(t, arrays, 0)
+    columns = _as_columns(t, arrays)
+    return joined(t, columns, columns[0].type.ndim - 1)

@@ -10,7 +10,7 @@ from ..core.registry import translates
 from ..core.tracer import Tracer
 from ..core.values import FALSE, NONE, Const, Traced, Value, constant, is_none, is_tuple
 from . import arithmetic
-from .arranging import is_fortran
+from .arranging import is_fortran, reversed_axes
 from .array_arguments import distinct_axes, given, only_if, option
 from .array_building import (
     ONE,
@@ -20,7 +20,6 @@ from .array_building import (
     flat,
     in_c_order,
     is_ordered,
-    transpose,
     write,
 )
 from .formulas import converted, formula, ufunc
@@ -37,7 +36,7 @@ _LEAST = {"initial": ZERO} if np.lib.NumpyVersion(np.__version__) >= "2.3.0" els
 def _length(t: Tracer, array: Traced) -> Traced:
     """The norm of the whole array, which NumPy takes from a dot product in memory order."""
     if is_fortran(t, array):
-        array = transpose(t, array, range(array.type.ndim)[::-1])
+        array = reversed_axes(t, array)
     only_if(is_ordered(array))
     vector = flat(t, in_c_order(t, array))
     return ufunc(t, np.sqrt, given(product(t, vector, vector)))

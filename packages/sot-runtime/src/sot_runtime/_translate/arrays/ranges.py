@@ -49,7 +49,7 @@ def _float_length(t: Tracer, span: Value, step: Value) -> Value:
 
 @translates(np.arange)
 @declining
-def _arange(
+def arange(
     t: Tracer, first: Value, stop: Value = NONE, /, step: Value = ONE, dtype: Value = NONE
 ) -> Value:
     bounds = (ZERO, first, step) if is_none(stop) else (first, stop, step)
@@ -69,7 +69,7 @@ def _arange(
 
 @translates(np.linspace)
 @declining
-def _linspace(
+def linspace(
     t: Tracer, /, start: Value, stop: Value, num: Value = _FIFTY, endpoint: Value = TRUE
 ) -> Value:
     first, last = (convert(t, _number(t, each), float) for each in (start, stop))

@@ -27,7 +27,7 @@ from ..core.values import (
     is_tuple,
 )
 from . import elementwise
-from .arranging import stored
+from .arranging import reversed_axes, stored
 from .array_arguments import array_of, distinct_axes, given, only_if, require
 from .array_building import as_array, at_least_vector, converted, emitted, is_ordered, long_axes
 
@@ -54,10 +54,6 @@ def everything(array: Traced) -> Over:
 
 def flag(value: Value) -> bool | None:
     return value.value if isinstance(value, Const) and type(value.value) is bool else None
-
-
-def _reversed(t: Tracer, array: Traced) -> Traced:
-    return Traced(t.emit("transpose", array.symbol, axes=tuple(range(array.type.ndim))[::-1]))
 
 
 def _mask_for(t: Tracer, array: Traced, where: Value) -> Traced | None:
@@ -93,9 +89,9 @@ def along_axes(
     if mask or is_ordered(array) or array.type.layout is not DataLayout.F:
         return stored(t, compute(array, Over(tuple(axes), keeps, mask)), out)
     # NumPy treats a Fortran array as its C transpose.
-    result = compute(_reversed(t, array), Over(tuple(rank - 1 - n for n in axes[::-1]), keeps))
+    result = compute(reversed_axes(t, array), Over(tuple(rank - 1 - n for n in axes[::-1]), keeps))
     if is_array(result) and result.type.ndim > 1:  # a copy, because NumPy's result owns its memory
-        result = emitted(t, "cast", _reversed(t, result), dtype=result.type.dtype)
+        result = emitted(t, "cast", reversed_axes(t, result), dtype=result.type.dtype)
     return stored(t, result, out)
 
 

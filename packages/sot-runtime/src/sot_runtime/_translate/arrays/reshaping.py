@@ -17,6 +17,7 @@ from ..core.values import (
     MAX_RANK,
     NONE,
     Composite,
+    Const,
     Traced,
     Value,
     constant,
@@ -25,6 +26,7 @@ from ..core.values import (
 )
 from ..python import containers
 from . import slicing
+from .arranging import is_fortran, is_only_fortran, order_of, reversed_axes
 from .array_arguments import (
     array_of,
     declining,
@@ -58,6 +60,7 @@ from .array_building import (
 )
 
 _WHOLE, _REVERSED = constant(slice(None)), constant(slice(None, None, -1))
+_FIRST_TWO = constant((0, 1))
 _SMALL = 256  # elements
 
 
@@ -65,10 +68,25 @@ def _total(t: Tracer, array: Traced) -> Value:
     return count_of(t, array, range(array.type.ndim))
 
 
+def _read_in_order(t: Tracer, a: Value, order: Value) -> tuple[Traced, bool]:
+    """An array whose C order is the one asked for, and whether its axes were reversed for that."""
+    array, asked = as_array(t, a), order_of(order, "C")
+    is_reversed = asked == "F" or (asked != "C" and is_only_fortran(t, array))
+    return reversed_axes(t, array) if is_reversed else array, is_reversed
+
+
 @method(np.ndarray, "reshape")
 @declining
-def _reshape(t: Tracer, a: Value, /, *shape: Value) -> Value:
-    array, sizes = array_of(a), integers(t, shape[0] if len(shape) == 1 else tuple_of(*shape))
+def _reshape(t: Tracer, a: Value, /, *shape: Value, order: Value = NONE) -> Value:
+    only_if(order_of(order, "C") != "K")
+    array, is_reversed = _read_in_order(t, a, order)
+    sizes = integers(t, shape[0] if len(shape) == 1 else tuple_of(*shape))
+    if is_reversed:
+        return reversed_axes(t, _reshaped(t, array, sizes[::-1]))
+    return _reshaped(t, array, sizes)
+
+
+def _reshaped(t: Tracer, array: Traced, sizes: list[Value]) -> Traced:
     inferred = [axis for axis, size in enumerate(sizes) if expression(size) == -1]
     only_if(len(inferred) <= 1 and len(sizes) <= MAX_RANK)
     product: Value = ONE
@@ -82,23 +100,25 @@ def _reshape(t: Tracer, a: Value, /, *shape: Value) -> Value:
     require(t, product, "eq", _total(t, array))
     if array.type.layout is DataLayout.C:
         return reshape(t, array, sizes)
+    if is_fortran(t, array) and len(sizes) == 1:
+        return flat(t, array)
     # A large result is better typed by the layout that NumPy is seen to give it.
     count = expression(product).constant
     only_if(sum(expression(size) != 1 for size in sizes) <= 1 or (count or _SMALL) < _SMALL)
     return emitted(t, "regroup", array, *sizes)
 
 
-translates(np.reshape)(lambda t, a, shape, /: _reshape(t, a, shape))
+@translates(np.reshape)
+def _reshape_function(t: Tracer, a: Value, /, shape: Value, order: Value = NONE) -> Value | None:
+    return _reshape(t, a, shape, order=order)
 
 
-@translates(np.ascontiguousarray)
 @declining
-def _contiguous(t: Tracer, a: Value, /) -> Traced:
+def contiguous(t: Tracer, a: Value, /) -> Traced:
     array = as_array(t, a)
     if array.type.layout is DataLayout.C:
         return array
-    is_long = [t.graph.at_most(2, size) for size in array.type.shape]
-    if array.type.layout is DataLayout.F and len(is_long) > 1 and all(is_long):
+    if is_fortran(t, array):
         return write(t, allocate(t, sizes_of(t, array), array.type.dtype), array)
     return emitted(t, "contiguous", array)
 
@@ -106,15 +126,15 @@ def _contiguous(t: Tracer, a: Value, /) -> Traced:
 @translates(np.ravel)
 @method(np.ndarray, "ravel")
 @declining
-def _ravel(t: Tracer, a: Value, /) -> Value:
-    array = given(_contiguous(t, a))
+def _ravel(t: Tracer, a: Value, /, order: Value = NONE) -> Value:
+    array = given(contiguous(t, _read_in_order(t, a, order)[0]))
     return reshape(t, array, [_total(t, array)])
 
 
 @method(np.ndarray, "flatten")
 @declining
-def _flatten(t: Tracer, a: Value, /) -> Value:
-    array = array_of(a)
+def _flatten(t: Tracer, a: Value, /, order: Value = NONE) -> Value:
+    array = _read_in_order(t, a, order)[0]
     result = allocate(t, [_total(t, array)], array.type.dtype)
     write(t, reshape(t, result, sizes_of(t, array)), array)
     return result
@@ -141,6 +161,17 @@ def _swapaxes(t: Tracer, a: Value, axis1: Value, axis2: Value, /) -> Value:
     first, second = known_axis(t, axis1, len(order)), known_axis(t, axis2, len(order))
     order[first], order[second] = second, first
     return transpose(t, array_of(a), order)
+
+
+translates(np.matrix_transpose, np.linalg.matrix_transpose)(
+    lambda t, x, /: _swapaxes(t, x, Const(-1), Const(-2))
+)
+
+
+@method(np.ndarray, "view")
+@declining
+def _view(t: Tracer, a: Value, /) -> Value:
+    return emitted(t, "alias", array_of(a))
 
 
 @translates(np.moveaxis)
@@ -206,6 +237,17 @@ def _flip(t: Tracer, /, m: Value, axis: Value = NONE) -> Value | None:
 
 translates(np.flipud)(lambda t, m, /: _flip(t, m, ZERO))
 translates(np.fliplr)(lambda t, m, /: _flip(t, m, ONE))
+
+
+@translates(np.rot90)
+@declining
+def _rot90(t: Tracer, /, m: Value, k: Value = ONE, axes: Value = _FIRST_TWO) -> Value | None:
+    turns = known_integer(t, k) % 4
+    only_if(len(given(listed(t, axes))) == 2)
+    first, second = map(Const, distinct_axes(t, axes, array_of(m).type.ndim))
+    if turns % 2 == 0:
+        return _flip(t, m, tuple_of(first, second)) if turns else _view(t, m)
+    return _swapaxes(t, given(_flip(t, m, second if turns == 1 else first)), first, second)
 
 
 @translates(np.roll)
@@ -306,3 +348,14 @@ def _split(
 
 translates(np.split)(partial(declining(_split), True))
 translates(np.array_split)(partial(declining(_split), False))
+
+
+@declining
+def _split_along(axis: int, t: Tracer, /, ary: Value, indices_or_sections: Value) -> Value:
+    rank = array_of(ary).type.ndim
+    only_if(rank > 1 or axis == 1)  # only `hsplit` takes a vector
+    return _split(True, t, ary, indices_or_sections, Const(axis if rank > 1 else 0))
+
+
+for _axis, _function in enumerate((np.vsplit, np.hsplit, np.dsplit)):
+    translates(_function)(partial(_split_along, _axis))

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.registry import method, translates
 from ..core.tracer import Tracer
 from ..core.values import FALSE, NONE, Const, Traced, Value, is_none
-from .arranging import is_fortran, laid_out_like, stored
+from .arranging import is_fortran, laid_out_like, reversed_axes, stored
 from .array_arguments import array_of, known_axis, only_if, option, sizes_of
 from .array_building import (
     ONE,
@@ -44,8 +44,8 @@ def accumulate(
     wide, backwards = accumulator(function, array, dtype), range(array.type.ndim)[::-1]
     only_if(has_loop(function, array, wide))
     if is_fortran(t, array):
-        mirrored = accumulate(t, function, transpose(t, array, backwards), backwards[axis], dtype)
-        return laid_out_like(t, transpose(t, mirrored, backwards), array)
+        mirrored = accumulate(t, function, reversed_axes(t, array), backwards[axis], dtype)
+        return laid_out_like(t, reversed_axes(t, mirrored), array)
     terms = in_c_order(t, converted(t, array, wide))
     totals = emitted(t, "accumulate", terms, ufunc=function.__name__, axis=axis)
     # The result lies as that of any ufunc would.
