@@ -12,6 +12,8 @@ CASES = [
     ("diagonal", [S], {}, S.diagonal()),
     ("windows", [M, 2], {"axis": 0}, np.stack([M[:-1], M[1:]], -1)),
     ("read_only", [M.T], {}, M.T),
+    ("reinterpret", [M * 1j], {"dtype": M.dtype, "offset": 8}, M),
+    ("repeat", [M, abs(AT)], {"axis": 0}, M.repeat(abs(AT), 0)),
     ("regroup", [M.T, 2, 6], {}, M.T.reshape(2, 6)),
     ("contiguous", [M.T], {}, M.T),
     ("gather", [M.T, AT], {}, M.T[AT]),

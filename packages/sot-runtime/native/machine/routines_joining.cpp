@@ -139,6 +139,16 @@ extern "C" Array *sot_array_arranged(int64_t typenum, int64_t ndim, const int64_
 }
 SOT_EXPORT(sot_array_arranged);
 
+// A view of the number of this type that lies `offset` bytes into each item.
+extern "C" Array *sot_array_field(Array *x, int64_t typenum, int64_t offset) {
+  int64_t layout[2 * kMaxRank];
+  std::copy_n(x->strides, x->ndim, std::copy_n(x->shape, x->ndim, layout));
+  Array *view = sot_array_view(x, x->data + offset, x->ndim, layout);
+  view->typenum = static_cast<int32_t>(typenum);
+  return view;
+}
+SOT_EXPORT(sot_array_field);
+
 // `np.repeat` of an array in C order, with a count for each position along the axis. Null where
 // NumPy raises.
 extern "C" Array *sot_repeat(int64_t typenum, int64_t ndim, const int64_t *words, int64_t axis,

@@ -159,7 +159,7 @@ int64_t sot_accumulate(int64_t typenum, Scan scan, PyUFuncGenericFunction loop, 
   without_gil_if_long(split, [&] {
     take_flags(flags);
     if (scan == Scan::kByLoop)
-      run_loop_along(split, loop, loop_data, native_itemsize(typenum), items, results);
+      run_loop_along(split, loop, loop_data, stored_itemsize(typenum), items, results);
     else
       with_type(typenum, run);
     flagged = take_flags(flags);

@@ -1,6 +1,7 @@
 """Runs a function plainly and compiled, and compares all that a caller can see."""
 
 import copy
+import re
 import warnings
 from collections import namedtuple
 from contextlib import contextmanager
@@ -22,11 +23,11 @@ def sample(*shape, dtype="f8", seed=0):
     )
 
 
-def function_of(source):
+def function_of(source, parameters="a=None, b=None, c=None, d=None"):
     """A function of a, b, c... from an expression, or from statements that end in a return."""
     body = source if "return" in source or " = " in source else f"return {source}"
     namespace = {"np": np, "windows": np.lib.stride_tricks.sliding_window_view}
-    exec("def f(a=None, b=None, c=None, d=None):\n " + body.replace("\n", "\n "), namespace)
+    exec(f"def f({parameters}):\n " + body.replace("\n", "\n "), namespace)
     return namespace["f"]
 
 
@@ -77,7 +78,9 @@ def _python_calls():
 
     def spy(ir, *rest):
         for each in ir.statements:
-            if isinstance(each, MethodStatement) or getattr(each, "op", each).name == "call":
+            if isinstance(each, MethodStatement) or (
+                getattr(each, "op", each).name == "call" and each.attr("traced")
+            ):
                 calls.append(each)
         return compile_program(ir, *rest)
 
@@ -101,3 +104,27 @@ def agree(source, *args, native=True):
         assert not calls and not stats.side_exits
         assert not isinstance(actual[0], Raised)
     return compiled
+
+
+def agree_on_each(cases, operands):
+    """Compile expressions and assignments over named operands as one function, with no call."""
+    lines = []
+    for number, case in enumerate(cases):
+        is_statement = re.search(r" [-+*]?= ", case)
+        lines.append(f"{case}; _{number} = None" if is_statement else f"_{number} = {case}")
+    used = [name for name in operands if re.search(rf"\b{name}\b", " ".join(cases))]
+    results = ", ".join(f"_{number}" for number in range(len(cases)))
+    function = function_of("\n".join([*lines, f"return {results},"]), ", ".join(used))
+    compiled, args = sot.jit(function, fullgraph=True), [operands[name] for name in used]
+    with _python_calls() as calls:
+        actual = observe(compiled, args)
+    expected = observe(function, args)
+    assert not isinstance(expected[0], Raised), expected[0]
+    assert not isinstance(actual[0], Raised), actual[0]
+    called = [cases[each.stack[0].line - 2] for each in calls]
+    assert not called, f"NumPy is called for {called}"
+    pairs = zip(cases, actual[0][1], expected[0][1], strict=True)
+    wrong = [case for case, found, wanted in pairs if found != wanted]
+    assert not wrong, f"NumPy gives something else for {wrong}"
+    assert actual == expected
+    assert sot.stats(compiled).compiles == 1 and not sot.stats(compiled).side_exits

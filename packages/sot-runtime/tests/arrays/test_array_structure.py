@@ -1,6 +1,10 @@
+from functools import partial
+
 import numpy as np
 import pytest
-from array_harness import DTYPES, agree, sample
+from array_harness import DTYPES, agree, function_of, observe, sample
+
+from sot_runtime._native import _machine
 
 V, W, M, N, T = sample(5), sample(40), sample(3, 4), sample(20, 30), sample(2, 3, 4)
 EMPTY = sample(0)
@@ -66,7 +70,17 @@ LEFT_TO_NUMPY = [
     ("np.concatenate([a, b])", M, N),
     ("np.concatenate([a, b])", M, V),
     ("np.concatenate([a, a], 2)", M),
-    ("np.concatenate([a, a]), np.stack([a, a]), np.pad(a, 1), np.tile(a, 1)", M.T),
+    ("np.tile(a, 1), np.pad(a, 1, 'median')", M.T),
+    ("np.concatenate([a[2:], a[:2]], out=a)", V),
+    ("np.concatenate([a, a], dtype=int)", V),
+    ("np.repeat(a, b)", V, np.array([1, 2, -1, 0, 0])),
+    ("np.repeat(a, b)", V, np.array([1, 2])),
+    ("np.unravel_index(a, (2, 3))", 6),
+    ("np.copyto(a, b)", V.astype("i4"), 1.5),
+    ("np.copyto(a, b)", V.astype("u1"), 300),
+    ("np.fill_diagonal(a, a[::-1, 0]), np.putmask(a, a > 0, a[0])", sample(3, 3)),
+    ("np.where(a > 0, 300, np.uint8(a)), np.array(np.int64(300) + a, 'u1')", 1),
+    ("x = np.asarray(a)\ny = x\nx += 1\nreturn x, y, x is y, x * 2**62, x / 0", 3),
     ("np.concatenate([])",),
     ("np.stack([a, a[:1]])", W),
     ("np.vstack([a[a > 0], a[a > 10]])", W),
@@ -112,3 +126,31 @@ def test_every_item_size_is_joined_and_copied(dtype):
 
 def test_a_reshaped_view_is_written_through_and_a_copy_is_not():
     agree("a[:, ::2].reshape(-1)[1] = 7\na[:, :3].reshape(-1)[0] = 8\nreturn a * 2", M)
+
+
+@pytest.mark.parametrize(
+    ("item", "joins", "native"),
+    [
+        ("a[i] * 2", "np.array(x), np.asarray(x, float)", True),
+        ("i", "np.array(x)", True),
+        ("a * i", "np.array(x), np.stack(x, -1), np.concatenate(x), np.vstack(x)", True),
+        ("b[:, i:]", "np.hstack(x), np.column_stack(x), np.concatenate(x, 1)", True),
+        ("b[:, i:]", "np.stack(x)", False),
+        ("a[i] if i else np.float32(1)", "np.array(x)", False),
+        ("b.T * i", "np.stack(x)", False),
+    ],
+)
+def test_a_list_that_a_loop_fills_is_joined(item, joins, native, monkeypatch):
+    made = []
+
+    def spy(routine, *args):
+        made.append(routine(*args))
+        return made[-1]
+
+    for name in ("array_of_numbers", "joined_arrays"):
+        monkeypatch.setattr(_machine, name, partial(spy, getattr(_machine, name)))
+    source = f"x = []\nfor i in range(c):\n x.append({item})\nreturn {joins}"
+    compiled = agree(source, W, N, 25, native=False)
+    assert sum(each is not None for each in made) == native * joins.count("np.")
+    for count in (0, 1):
+        assert observe(compiled, (W, N, count)) == observe(function_of(source), (W, N, count))

@@ -11,7 +11,7 @@ from .._layout import DataLayout
 from .._meta_tensor import MetaConfig, MetaTensor
 from .._op import Effect, OpCategory, declare
 from .._schema import Value
-from .operands import Array, require_array
+from .operands import Array, DType, require_array
 from .shapes import ONE, Shape, differ, show, size_of, strongest
 
 # The result may be the operand's memory, so these ops do not count as allocating.
@@ -107,3 +107,19 @@ def contiguous(x: MetaTensor, out: Out[MetaTensor]) -> None:
 @contiguous.kernel()
 def _contiguous(x: Array, out: Out[Array]) -> None:
     out.set(np.asarray(x, order="C"))
+
+
+@declare("reinterpret", OpCategory.OTHER)
+def reinterpret(x: MetaTensor, dtype: DType, offset: int, out: Out[MetaTensor]) -> None:
+    require_array(x)
+    if not 0 <= offset <= x.dtype.itemsize - dtype.itemsize or x.dtype.hasobject or dtype.hasobject:
+        raise ValueError(f"an item of {x.dtype} has no {dtype} at offset {offset}")
+    layout = x.layout
+    if dtype.itemsize != x.dtype.itemsize:
+        layout = DataLayout.ORDERED if layout.implies(DataLayout.ORDERED) else DataLayout.ANY
+    out.set(MetaTensor(dtype, x.shape, strongest(layout, x.shape), x.place))
+
+
+@reinterpret.kernel()
+def _reinterpret(x: Array, dtype: DType, offset: int, out: Out[Array]) -> None:
+    out.set(x.getfield(dtype, offset))

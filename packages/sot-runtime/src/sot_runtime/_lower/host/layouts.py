@@ -93,3 +93,10 @@ def _repeat(h: HostFunction, stmt: ApiStatement) -> None:
     type_ = type_of(stmt.inputs[0])
     arguments = *integers(type_.dtype.num, type_.ndim), x, f"i64 {stmt.attr('axis')}", counts
     h.own(stmt.outputs[0], h.non_null(h.call("ptr", "sot_repeat", *arguments), stmt.snapshot))
+
+
+@lowers("reinterpret")
+def _reinterpret(h: HostFunction, stmt: ApiStatement) -> None:
+    (x,), (result,) = stmt.inputs, stmt.outputs
+    field = integers(type_of(result).dtype.num, stmt.attr("offset"))
+    h.own(result, h.call("ptr", "sot_array_field", f"ptr {h.pointer(x)}", *field))

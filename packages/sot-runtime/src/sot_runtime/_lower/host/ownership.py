@@ -8,7 +8,7 @@ from sot_infermeta import OpCategory, ValueKind
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_sir import ApiStatement, Block, Leave, Statement, StatementIR, Symbol
 
-_TAKES_IDENTITY = ("box", "same", "read_only", "regroup", "contiguous")
+_TAKES_IDENTITY = ("box", "same", "read_only", "reinterpret", "regroup", "contiguous")
 
 
 def is_object(symbol: Symbol) -> bool:

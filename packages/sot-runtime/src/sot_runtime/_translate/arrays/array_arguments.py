@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from ..core import numbers
+from ..core.held import is_held
 from ..core.in_graph import sequence_items
 from ..core.tracer import Tracer
 from ..core.values import Const, DType, Traced, Value, is_array, is_native
@@ -110,12 +111,12 @@ def option(value: Value, *choices: _T) -> _T:
     raise Declined
 
 
-def dtype_of(value: Value, default: Any) -> DType:
+def dtype_of(value: Value, default: Any, wide: bool = False) -> DType:
     if not isinstance(value, Const) or not isinstance(value.value, type | str | np.dtype | None):
         raise Declined
     try:
         dtype: DType = np.dtype(default if value.value is None else value.value)
     except TypeError:
         raise Declined from None
-    only_if(is_native(dtype))
+    only_if(is_held(dtype) if wide else is_native(dtype))
     return dtype

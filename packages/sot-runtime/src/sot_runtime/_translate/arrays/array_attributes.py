@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
-from ..core import in_graph
-from ..core.numbers import count_of, size_of
+import numpy as np
+
+from ..core import held, in_graph
+from ..core.numbers import compute, count_of, size_of
 from ..core.tracer import Tracer
-from ..core.values import NONE, Const, Traced, Value, is_array, tuple_of
+from ..core.values import NONE, Const, Traced, Value, is_array, is_python, tuple_of
+from .array_building import emitted, transpose
+
+_OF_HEADER = ("shape", "size", "ndim", "dtype", "itemsize", "nbytes")
 
 
-def get(t: Tracer, value: Traced, name: str) -> Value | None:
+def _part(t: Tracer, array: Traced, is_imaginary: bool) -> Traced:
+    dtype = np.finfo(array.type.dtype).dtype
+    return emitted(t, "reinterpret", array, dtype=dtype, offset=is_imaginary * dtype.itemsize)
+
+
+def _of_traced(t: Tracer, value: Traced, name: str) -> Value | None:
     type_ = value.type
     axes = range(type_.ndim)
     match name:
@@ -22,11 +32,27 @@ def get(t: Tracer, value: Traced, name: str) -> Value | None:
             return Const(type_.dtype)
         case "itemsize":
             return Const(type_.dtype.itemsize)
+        case "nbytes":
+            return compute(t, "mul", count_of(t, value, axes), type_.dtype.itemsize)
+        case "real" | "imag" if type_.dtype.kind == "c":
+            return _part(t, value, name == "imag")
         case "real":
             return value
         case "T" if is_array(value):
-            return Traced(t.emit("transpose", value.symbol, axes=tuple(reversed(axes))))
+            return transpose(t, value, axes[::-1])
+        case "mT" if type_.ndim > 1:
+            return transpose(t, value, [*axes[:-2], axes[-1], axes[-2]])
     return None
+
+
+def get(t: Tracer, value: Value, name: str) -> Value | None:
+    kind = held.expected_wide(t, value) or (name in _OF_HEADER and held.expected_cell(t, value))
+    if kind and name in (*_OF_HEADER, "real", "imag", "T", "mT"):
+        value = held.opened(t, value, kind)
+    if not isinstance(value, Traced) or is_python(value.type):
+        return None
+    found = _of_traced(t, value, name)
+    return found and held.closed(t, found)
 
 
 def assign(t: Tracer, owner: Value, name: str, value: Value) -> Value | None:

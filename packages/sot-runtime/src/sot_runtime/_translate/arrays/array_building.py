@@ -8,9 +8,10 @@ import numpy as np
 
 from sot_infermeta import DataLayout
 
+from ..core.held import is_held
 from ..core.numbers import count_of, expression, size_of
 from ..core.tracer import Tracer
-from ..core.values import MAX_RANK, Const, DType, Traced, Value, is_array, is_native, scalar_type
+from ..core.values import MAX_RANK, Const, DType, Traced, Value, is_array, scalar_type
 from . import elementwise
 from .array_arguments import Declined, declining, given, listed, only_if, require, sizes_of
 
@@ -33,7 +34,7 @@ def is_ordered(array: Traced) -> bool:
 
 
 def allocate(t: Tracer, sizes: Sequence[Value], dtype: DType, op: str = "empty") -> Traced:
-    only_if(0 < len(sizes) <= MAX_RANK and is_native(dtype))
+    only_if(0 < len(sizes) <= MAX_RANK and is_held(dtype))
     only_if(all(0 <= size.value < _MAX_SIZE for size in sizes if isinstance(size, Const)))
     return emitted(t, op, *sizes, dtype=dtype)
 

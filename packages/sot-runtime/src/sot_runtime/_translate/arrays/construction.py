@@ -27,8 +27,6 @@ from ..core.values import (
     scalar_type,
     tuple_of,
 )
-
-# The modules of rules are imported for the tables that they fill.
 from . import (
     elementwise,
     ranges,
@@ -84,7 +82,9 @@ def _filled(
 @declining
 def _new(fill: Any, t: Tracer, /, shape: Value, dtype: Value = NONE, order: Value = NONE) -> Value:
     only_if(order_of(order, "C") in "CF")
-    return _filled(t, integers(t, shape), dtype_of(dtype, float), fill, order_of(order, "C"), None)
+    return _filled(
+        t, integers(t, shape), dtype_of(dtype, float, wide=True), fill, order_of(order, "C"), None
+    )
 
 
 @declining
@@ -101,7 +101,9 @@ def _new_like(
     model = as_array(t, like)
     only_if(is_none(shape) or is_ordered(model))
     sizes = sizes_of(t, model) if is_none(shape) else integers(t, shape)
-    return _filled(t, sizes, dtype_of(dtype, model.type.dtype), fill, order_of(order, "K"), model)
+    return _filled(
+        t, sizes, dtype_of(dtype, model.type.dtype, wide=True), fill, order_of(order, "K"), model
+    )
 
 
 for _name, _fill in {"empty": "empty", "zeros": "zeros", "ones": Const(1)}.items():
@@ -115,7 +117,7 @@ def _full(
     t: Tracer, /, shape: Value, fill_value: Value, dtype: Value = NONE, order: Value = NONE
 ) -> Value | None:
     fill = fill_value if scalar_type(fill_value) else as_array(t, fill_value)
-    target = dtype_of(dtype, given(elementwise.type_of(fill)).dtype)
+    target = dtype_of(dtype, given(elementwise.type_of(fill)).dtype, wide=True)
     return _new(fill, t, shape, Const(target), order)
 
 
@@ -143,6 +145,7 @@ def _fill_in_place(t: Tracer, array: Value, value: Value, /) -> Value | None:
 def _converted(t: Tracer, array: Traced, dtype: DType, order: str, copies: bool) -> Traced:
     """The array in this dtype and order. Unless `copies`, it is the same array if that serves."""
     only_if(can_cast(array.type.dtype, dtype))
+    only_if(dtype != np.float16 or dtype == array.type.dtype)  # its underflow needs more care
     if not copies and dtype == array.type.dtype:
         if order == "C":
             return given(reshaping.contiguous(t, array))
@@ -167,7 +170,7 @@ def _astype_function(t: Tracer, x: Value, dtype: Value, /, *, copy: Value = TRUE
 def _astype(
     t: Tracer, array: Value, /, dtype: Value, order: Value = NONE, *, copy: Value = TRUE
 ) -> Value:
-    target, copies = dtype_of(dtype, float), option(copy, True, False)
+    target, copies = dtype_of(dtype, float, wide=True), option(copy, True, False)
     return _converted(t, array_of(array), target, order_of(order, "K"), copies)
 
 
@@ -197,11 +200,11 @@ def _array(
         value, copies = array_of(given(ranges.arange(t, *map(t.read, value.parts)))), False
         require(t, numbers.size_of(t, value, 0), "gt", 0)
     elif t.holds(value, list) and listed(t, value) == []:
-        value, copies = allocate(t, [ZERO], dtype_of(dtype, float)), False
+        value, copies = allocate(t, [ZERO], dtype_of(dtype, float, wide=True)), False
     elif not is_array(value):
         asked = None if is_none(dtype) else dtype_of(dtype, float)
         value, copies = given(from_nested(t, value, asked)), False
-    array = _converted(t, value, dtype_of(dtype, value.type.dtype), layout, copies)
+    array = _converted(t, value, dtype_of(dtype, value.type.dtype, wide=True), layout, copies)
     return with_rank(t, array, known_integer(t, ndmin))
 
 

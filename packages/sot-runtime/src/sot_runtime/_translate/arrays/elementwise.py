@@ -18,6 +18,7 @@ from sot_sir import Symbol
 from sot_symbolic import DimExpr
 
 from ..core import numbers
+from ..core.held import is_held
 from ..core.tracer import Tracer
 from ..core.values import (
     Const,
@@ -32,6 +33,7 @@ from ..core.values import (
 )
 
 Shape = tuple[DimExpr, ...]
+_PLAIN_ON_WIDE = (np.add, np.subtract)  # the others on complex numbers need `wide_arrays`
 _MAX_LOOP_INPUTS = 3
 _MAX_MULTIPLIED_POWER = 64
 
@@ -91,11 +93,14 @@ def loop_for(
         loop = ufunc.resolve_dtypes(given, signature=(*[None] * ufunc.nin, dtype))
     except TypeError:
         return None
-    return loop if all(map(is_native, loop)) and find_loop(ufunc, loop) else None
+    is_usable = is_held if ufunc in _PLAIN_ON_WIDE else is_native
+    return loop if all(map(is_usable, loop)) and find_loop(ufunc, loop) else None
 
 
 def cast_scalar(t: Tracer, value: Value, dtype: DType) -> Symbol | None:
     """A number as the NumPy scalar that a ufunc's loop is given."""
+    if not is_native(dtype):
+        return None
     if isinstance(value, Const):
         try:
             with np.errstate(all="raise"):
@@ -130,6 +135,21 @@ def element(t: Tracer, value: Value, dtype: DType) -> Symbol | None:
     if dtype.kind in "iu" and type_.dtype != dtype:
         value = numbers.convert(t, value, int)
     return cast_scalar(t, value, dtype)
+
+
+def cell(t: Tracer, value: Value, dtype: DType) -> Symbol | None:
+    """A constant or a real number as a complex or float16 array of one element."""
+    number = None
+    fits = scalar_type(value) or dtype.kind == "c"
+    if fits and isinstance(value, Const) and isinstance(value.value, int | float | complex):
+        try:
+            with np.errstate(all="raise"):
+                number = t.graph.constant(dtype.type(value.value), boxed=True)
+        except (ArithmeticError, TypeError):
+            return None
+    elif scalar_type(value) and dtype.kind == "c":
+        number = cast_scalar(t, value, np.finfo(dtype).dtype)
+    return number and t.emit("cell", number, dtype=dtype)
 
 
 def _agree(t: Tracer, axes: Sequence[tuple[Traced, int]], fixed: bool) -> DimExpr | None:
@@ -345,8 +365,10 @@ def assign(t: Tracer, target: Traced, value: Value) -> bool:
         if broadcast(t, [target, value], onto_first=True) is None:
             return False
         source = cast(t, value, target.type.dtype)
-    else:
+    elif is_native(target.type.dtype):
         source = element(t, value, target.type.dtype)
+    else:
+        source = cell(t, value, target.type.dtype)
     if source is None:
         return False
     require_writeable(t, target)

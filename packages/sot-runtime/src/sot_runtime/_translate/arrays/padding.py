@@ -9,18 +9,20 @@ import numpy as np
 from ..core.numbers import compute, expression, size_of
 from ..core.registry import translates
 from ..core.tracer import Tracer
-from ..core.values import Const, Traced, Value, scalar_type
+from ..core.values import Const, Traced, Value, is_native, scalar_type
 from . import elementwise
 from .arranging import new_in_order
 from .array_arguments import given, integer, listed, only_if, option, require, sizes_of
 from .array_building import ONE, ZERO, as_array, converted, cut, write
 from .formulas import formula, ufunc
-from .reducing import Over, reduce
+from .reducing import Over
+from .reductions import reduce
 from .statistics import mean_over
 
 _CONSTANT, _EVEN, _BACKWARDS = Const("constant"), Const("even"), Const(-1)
+_STATISTICS = ("maximum", "minimum", "mean")
 _KEYWORDS = {  # the one that each mode takes
-    **dict.fromkeys(("edge", "wrap", "empty", "maximum", "minimum", "mean")),
+    **dict.fromkeys(("edge", "wrap", "empty", *_STATISTICS)),
     **dict.fromkeys(("reflect", "symmetric"), "reflect_type"),
     "constant": "constant_values",
 }
@@ -47,7 +49,9 @@ def _constants(t: Tracer, values: Value, array: Traced) -> list[list[Value]]:
     common = np.result_type(*(given(scalar_type(each)).dtype for pair in pairs for each in pair))
 
     def element(value: Value) -> Value:
-        return Traced(given(elementwise.element(t, converted(t, value, common), array.type.dtype)))
+        if not is_native(dtype := array.type.dtype):
+            return Traced(given(elementwise.cell(t, value, dtype)))
+        return Traced(given(elementwise.element(t, converted(t, value, common), dtype)))
 
     return [list(map(element, pair)) for pair in pairs]
 
@@ -66,7 +70,7 @@ def _borders(
     """What goes before and after `inside` along an axis."""
     size, skipped = size_of(t, inside, axis), int(mode == "reflect")
     require(t, size, "gt", int(is_odd))
-    if mode in ("maximum", "minimum", "mean"):
+    if mode in _STATISTICS:
         return [_statistic(t, mode, inside, axis)] * 2
     last = compute(t, "sub", size, 1)
     edges = [cut(t, inside, axis, start, ONE) for start in (ZERO, last)]
@@ -94,6 +98,7 @@ def _pad(
     source, kind = as_array(t, array), option(mode, *_KEYWORDS)
     only_if(options.keys() <= {_KEYWORDS[kind]})
     is_odd = option(options.get("reflect_type", _EVEN), "even", "odd") == "odd"
+    only_if(is_native(source.type.dtype) or not (is_odd or kind in _STATISTICS))
     constants = _constants(t, options.get("constant_values", ZERO), source)
     sizes = sizes_of(t, source)
     widths = [[_width(t, each) for each in pair] for pair in _pairs(t, pad_width, len(sizes))]

@@ -26,7 +26,8 @@ from ..core.values import (
     scalar_type,
 )
 from . import elementwise, reducing, searching
-from .array_arguments import listed
+from .arranging import is_fortran, stored
+from .array_arguments import listed, only_if
 from .array_building import is_ordered
 from .formulas import converted, formula, function_and_method, needed, operated, ufunc, where
 from .reducing import everything
@@ -68,7 +69,7 @@ def _between(t: Tracer, operands: Sequence[Value]) -> Value | None:
     dtype = needed(elementwise.common_dtype(operands))
     x, low, high = (converted(t, value, dtype) for value in operands)
     arrays = [value for value in (x, low, high) if is_array(value)]
-    if not all(map(is_ordered, arrays)):
+    if len(arrays) > 1 and not all(map(is_ordered, arrays)):
         return None
     if dtype.kind == "f" and not is_array(low) and not is_array(high):
         for bound in (low, high):
@@ -94,7 +95,7 @@ def _between(t: Tracer, operands: Sequence[Value]) -> Value | None:
 def _clip(
     t: Tracer, x: Value, /, min: Value = NONE, max: Value = NONE, out: Value = NONE
 ) -> Value | None:
-    if not _CLIP_IS_KNOWN or isinstance(x, Const) or not (is_none(out) or is_array(out)):
+    if not _CLIP_IS_KNOWN or not (is_none(out) or is_array(out)):
         return None
     x = converted(t, x, needed(elementwise.type_of(x)).dtype)  # a Python number is not weak here
     low, high = _effective(x, min, "min"), _effective(x, max, "max")
@@ -147,17 +148,16 @@ def _select(
 
 
 @formula
-def _round(t: Tracer, a: Value, /, decimals: Value = _ZERO) -> Value | None:
+def _round(t: Tracer, a: Value, /, decimals: Value = _ZERO, out: Value = NONE) -> Value | None:
     places = needed(t.specialise(needed(numbers.as_index(t, decimals)))).value
     if not isinstance(a, Traced) or a.type.dtype.kind != "f" or abs(places) > _MAX_DECIMALS:
         return None
-    if is_array(a) and not is_ordered(a):
-        return None
+    only_if(not is_array(a) or is_ordered(a) or is_fortran(t, a))
     if places == 0:
-        return ufunc(t, np.rint, a)
+        return stored(t, ufunc(t, np.rint, a), out)
     scale = Const(float(10 ** abs(places)))
     there, back = (np.multiply, np.divide) if places > 0 else (np.divide, np.multiply)
-    return ufunc(t, back, ufunc(t, np.rint, ufunc(t, there, a, scale)), scale)
+    return stored(t, ufunc(t, back, ufunc(t, np.rint, ufunc(t, there, a, scale)), scale), out)
 
 
 function_and_method("round", _round)
@@ -184,8 +184,11 @@ def _isclose(
 ) -> Value | None:
     operate = partial(operated, t)
     arrays = [value for value in (a, b) if is_array(value)]
-    if not arrays or not all(map(is_ordered, arrays)):
+    if not all(map(is_ordered, arrays)) or not any(isinstance(x, Traced) for x in (a, b)):
         return None
+    if not arrays:
+        a = _finite_number(t, a) if is_python(needed(scalar_type(a))) else a
+        _require(t, ufunc(t, np.isfinite, a))
     rtol, atol = _finite_number(t, rtol), _finite_number(t, atol)
     type_, finite = needed(elementwise.type_of(b)), None
     if is_python(type_):
@@ -203,12 +206,14 @@ def _isclose(
     result = operate("or", operate("and", near, finite) if finite else near, operate("eq", a, b))
     if needed(reducing.flag(equal_nan)):
         result = operate("or", result, operate("and", *(ufunc(t, np.isnan, x) for x in (a, b))))
+    if not arrays:
+        return converted(t, result, np.dtype(bool))
     return Traced(t.emit("alias", t.operand(result)))  # NumPy returns `result[()]`
 
 
 def _all_true(t: Tracer, flags: Value | None) -> Value | None:
     if flags is None or not is_array(flags):
-        return None
+        return flags and numbers.convert(t, flags, bool)
     return numbers.convert(t, reduce(t, np.logical_and, flags, everything(flags)), bool)
 
 

@@ -16,6 +16,7 @@ from ..core.tracer import Tracer
 from ..core.values import (
     MAX_RANK,
     NONE,
+    NULL,
     Composite,
     Const,
     Traced,
@@ -31,6 +32,7 @@ from .array_arguments import (
     array_of,
     declining,
     distinct_axes,
+    dtype_of,
     given,
     integer,
     integers,
@@ -170,8 +172,14 @@ translates(np.matrix_transpose, np.linalg.matrix_transpose)(
 
 @method(np.ndarray, "view")
 @declining
-def _view(t: Tracer, a: Value, /) -> Value:
-    return emitted(t, "alias", array_of(a))
+def _view(t: Tracer, a: Value, /, dtype: Value = NULL) -> Value:
+    if dtype is NULL:
+        return emitted(t, "alias", array_of(a))
+    only_if(not is_none(dtype))
+    target, source = dtype_of(dtype, None), array_of(a).type.dtype
+    # Generated code takes a bool to be 0 or 1.
+    only_if(target.itemsize == source.itemsize and target.kind != "b")
+    return emitted(t, "reinterpret", a, dtype=target, offset=0)
 
 
 @translates(np.moveaxis)

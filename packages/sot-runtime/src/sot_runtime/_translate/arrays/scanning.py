@@ -30,7 +30,7 @@ from .reducing import Over, has_loop
 from .reductions import accumulator, foldable, reduce, require_all, without_nans
 
 
-def _along(t: Tracer, a: Value, axis: Value) -> tuple[Traced, int]:
+def along(t: Tracer, a: Value, axis: Value) -> tuple[Traced, int]:
     """An array and one of its axes, where None means the one axis of the flattened array."""
     if is_none(axis):
         return flat(t, at_least_vector(t, a)), 0
@@ -63,9 +63,9 @@ def _running(
     dtype: Value = NONE,
     out: Value = NONE,
 ) -> Value:
-    array, along = _along(t, a, axis)
+    array, line = along(t, a, axis)
     terms = without_nans(t, array, function.identity) if skips_nans else array
-    return stored(t, accumulate(t, function, terms, along, dtype), out)
+    return stored(t, accumulate(t, function, terms, line, dtype), out)
 
 
 @formula
@@ -80,14 +80,14 @@ def _cumulative(
     include_initial: Value = FALSE,
 ) -> Value:
     only_if(not is_none(axis) or at_least_vector(t, x).type.ndim == 1)
-    array, along = _along(t, x, axis)
-    totals = accumulate(t, function, array, along, dtype)
+    array, line = along(t, x, axis)
+    totals = accumulate(t, function, array, line, dtype)
     if not option(include_initial, True, False):
         return totals
     only_if(is_ordered(totals))
-    sizes = [ONE if each == along else size for each, size in enumerate(sizes_of(t, totals))]
+    sizes = [ONE if each == line else size for each, size in enumerate(sizes_of(t, totals))]
     start = write(t, allocate(t, sizes, totals.type.dtype), Const(function.identity))
-    return joined(t, [start, totals], along)
+    return joined(t, [start, totals], line)
 
 
 _each: np.ufunc
@@ -124,15 +124,15 @@ def _position(
     *,
     keepdims: Value = FALSE,
 ) -> Value:
-    (array, along), keeps = _along(t, a, axis), option(keepdims, True, False)
-    only_if(array.type.shape[along] != 0)
+    (array, line), keeps = along(t, a, axis), option(keepdims, True, False)
+    only_if(array.type.shape[line] != 0)
     if skips_nans and array.type.dtype.kind == "f":  # NumPy raises if a slice is all NaN
         missing = ufunc(t, np.isnan, array)
-        require_all(t, reduce(t, np.logical_and, missing, Over((along,))), False)
+        require_all(t, reduce(t, np.logical_and, missing, Over((line,))), False)
         array = without_nans(t, array, -np.inf if largest else np.inf)
     if is_fortran(t, array) and array.type.ndim == 2 and not keeps:
-        array, along = transpose(t, array, (1, 0)), 1 - along
-    attrs = {"largest": largest, "axis": along, "keepdims": keeps and not is_none(axis)}
+        array, line = transpose(t, array, (1, 0)), 1 - line
+    attrs = {"largest": largest, "axis": line, "keepdims": keeps and not is_none(axis)}
     found = emitted(t, "arg_reduce", in_c_order(t, array), **attrs)
     if keeps and is_none(axis):
         found = write(t, allocate(t, [ONE] * array_of(a).type.ndim, found.type.dtype), found)

@@ -136,6 +136,11 @@ def _positions(t: Tracer, array: Traced, index: _Index) -> Sequence[Value]:
     ]
 
 
+def is_element(t: Tracer, array: Traced, index: Value) -> bool:
+    parsed = _parse(t, array, index)
+    return parsed is not None and parsed.is_element
+
+
 def get_item(t: Tracer, array: Traced, index: Value) -> Value | None:
     if (parsed := _parse(t, array, index)) is None:
         return None

@@ -9,15 +9,29 @@ from typing import Any
 import numpy as np
 
 from ..core import in_graph
+from ..core.held import expected_cell, expected_wide, opened
+from ..core.numbers import size_of
 from ..core.registry import translates
 from ..core.tracer import Tracer
-from ..core.values import Const, Traced, Value, is_array, is_python, python_class
+from ..core.values import (
+    Const,
+    Traced,
+    Value,
+    is_array,
+    is_python,
+    python_class,
+    scalar_type,
+    tuple_of,
+)
 from . import array_attributes
+from .array_arguments import array_of, declining, known_axis
 
 
 def _stand_in(t: Tracer, value: Value) -> Value:
     """A constant that has the type of `value`."""
     value = t.untag(value)
+    if kind := expected_wide(t, value) or expected_cell(t, value):
+        value = opened(t, value, kind)
     if not isinstance(value, Traced):
         return value
     type_ = value.type
@@ -40,11 +54,19 @@ for _name in (
 
 
 def _attribute(name: str, t: Tracer, value: Value, /) -> Value | None:
-    return array_attributes.get(t, value, name) if isinstance(value, Traced) else None
+    if name in ("shape", "size") and scalar_type(value):
+        return tuple_of() if name == "shape" else Const(1)
+    return array_attributes.get(t, value, name)
 
 
-translates(np.shape)(partial(_attribute, "shape"))
-translates(np.size)(partial(_attribute, "size"))
+for _name in ("shape", "size", "real", "imag"):
+    translates(getattr(np, _name))(partial(_attribute, _name))
+
+
+@translates(np.size)
+@declining
+def _size_along(t: Tracer, /, a: Value, axis: Value) -> Value:
+    return size_of(t, array_of(a), known_axis(t, axis, array_of(a).type.ndim))
 
 
 @translates(np.lib.array_utils.normalize_axis_index)

@@ -1,8 +1,4 @@
-"""Elementwise arithmetic on complex and float16 arrays, which kernels hold but registers do not.
-
-To every other rule such an array is `Opaque`, so NumPy is called for it. The rules here unbox their
-operands, and leave a result unboxed until something needs the object, so that they fuse.
-"""
+"""Elementwise arithmetic on complex and float16 arrays, which kernels hold but registers do not."""
 
 from __future__ import annotations
 
@@ -12,18 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from sot_infermeta import DataLayout, MetaTensor, ValueKind
+from sot_infermeta import DataLayout
 from sot_runtime._lower.kernels import WIDE_DTYPES, can_cast, find_loop
 
 from ..core import numbers
-from ..core.kinds import ANY_SIZE, kind_of_type
+from ..core.held import expected_wide, is_held, opened
 from ..core.registry import method, translates
 from ..core.tracer import Tracer
 from ..core.values import (
-    MAX_RANK,
     NONE,
     OBJECT,
-    Composite,
     Const,
     DType,
     Opaque,
@@ -33,11 +27,10 @@ from ..core.values import (
     is_native,
     is_none,
     is_python,
-    is_tuple,
     python_class,
     scalar_type,
 )
-from . import arithmetic, elementwise, indexing, temporaries
+from . import arithmetic, elementwise, slicing, temporaries
 from .error_state import may_report_underflow
 from .fallback_arithmetic import register_arithmetic
 from .formulas import all_or_nothing, needed
@@ -47,22 +40,6 @@ _SCALAR_DTYPES: dict[type | None, DType] = {dtype.type: dtype for dtype in WIDE_
 _SCALAR_DTYPES[complex] = np.dtype(complex)
 
 
-def _is_held(dtype: DType) -> bool:
-    return is_native(dtype) or (dtype in WIDE_DTYPES and dtype.metadata is None)
-
-
-def _expected(t: Tracer, value: Value) -> MetaTensor | None:
-    """The type that a complex or float16 array is expected to have."""
-    if not isinstance(value, Opaque) or value.cls is not np.ndarray:
-        return None
-    kind = t.graph.kinds.get(value.symbol)
-    if not isinstance(kind, MetaTensor) or not 0 < kind.ndim <= MAX_RANK:
-        return None
-    if all(size == 1 for size in kind.shape) and value.symbol.type == OBJECT:
-        return None  # the next call's array is not likely to be of one element too
-    return kind if _is_held(kind.dtype) and not is_native(kind.dtype) else None
-
-
 def _number_class(value: Value) -> type | None:
     """The class of a complex or float16 number."""
     cls = type(value.value) if isinstance(value, Const) else getattr(value, "cls", None)
@@ -70,25 +47,8 @@ def _number_class(value: Value) -> type | None:
 
 
 def _opened(t: Tracer, value: Value) -> Value:
-    """An array as `Traced`, which no rule outside this module may be given."""
-    kind = _expected(t, value)
-    if kind is None:
-        return t.untag(value)
-    assert isinstance(value, Opaque) and value.symbol.type is not None
-    if value.symbol.type.kind is ValueKind.ARRAY:
-        return Traced(value.symbol)
-    facts, key = t.state.facts, ("opened", value.symbol)
-    if key not in facts:
-        shape = [t.graph.new_size() if size == ANY_SIZE else size for size in kind.shape]
-        facts[key] = t.emit("unbox", value.symbol, like=kind.replace(shape=shape))
-    return Traced(facts[key])
-
-
-def _closed(t: Tracer, value: Value | None) -> Value | None:
-    if value is None or not is_array(value) or is_native(value.type.dtype):
-        return value
-    t.graph.kinds[value.symbol] = kind_of_type(value.type)
-    return Opaque(value.symbol, np.ndarray)
+    kind = expected_wide(t, value)
+    return t.untag(value) if kind is None else opened(t, value, kind)
 
 
 def _promotes_as(value: Value) -> Any:
@@ -118,7 +78,7 @@ def _operand(t: Tracer, value: Value, dtype: DType) -> Value:
 
 def _concerns(t: Tracer, values: Sequence[Value]) -> bool:
     """Whether these are numbers and arrays, with some array and something wide among them."""
-    wide_arrays = [_expected(t, value) is not None for value in values]
+    wide_arrays = [expected_wide(t, value) is not None for value in values]
     wide = [
         is_wide or bool(_number_class(v)) for is_wide, v in zip(wide_arrays, values, strict=True)
     ]
@@ -169,10 +129,10 @@ def _is_reused(t: Tracer, a: Value, b: Value) -> bool:
     def is_fresh(value: Value) -> bool:
         return isinstance(value, Opaque) and ("fresh", value.symbol) in t.state.facts
 
-    kind = _expected(t, a)
+    kind = expected_wide(t, a)
     if kind is not None and isinstance(a, Opaque) and a.symbol not in t.inputs.sources:
         owns_memory = is_fresh(a) or a.symbol.type == OBJECT  # as the result of most calls does
-        holds_result = (other := _expected(t, b)) and np.can_cast(other.dtype, kind.dtype)
+        holds_result = (other := expected_wide(t, b)) and np.can_cast(other.dtype, kind.dtype)
         if owns_memory and holds_result and temporaries.is_unnamed(t, a):
             return False
     return is_fresh(b) and temporaries.is_unnamed(t, b) and temporaries.order_matters()
@@ -190,7 +150,7 @@ def _apply(
         loop = function.resolve_dtypes((*map(_promotes_as, values), None))
     except TypeError:
         return None
-    if not all(map(_is_held, loop)) or not find_loop(function, loop):
+    if not all(map(is_held, loop)) or not find_loop(function, loop):
         return None
     onto = target if is_array(target) else None
     if not is_none(out) and (onto is None or not np.can_cast(loop[-1], onto.type.dtype)):
@@ -206,7 +166,7 @@ def _apply(
     result = _combine(t, function.__name__, values, loop[:-1], onto)
     if onto is None:
         t.state.facts["fresh", result.symbol] = True
-        return _closed(t, result)
+        return result
     return out if elementwise.assign(t, onto, result) else None
 
 
@@ -217,7 +177,7 @@ def _ufunc(function: np.ufunc, t: Tracer, /, *operands: Value, out: Value = NONE
 
 def _operator(name: str, in_place: bool, t: Tracer, /, *operands: Value) -> Value | None:
     function, first = arithmetic.UFUNCS[name], operands[0]
-    kind = _expected(t, first)
+    kind = expected_wide(t, first)
     out = first if in_place and (kind is not None or is_array(first)) else NONE
     if not _concerns(t, operands):
         return None
@@ -240,7 +200,7 @@ def _blend(t: Tracer, condition: Value, a: Value, b: Value) -> Value | None:
     values = [_opened(t, a), _opened(t, b)]
     classes = map(_promotes_as, values)
     dtype = np.result_type(*(cls() if isinstance(cls, type) else cls for cls in classes))
-    return _closed(t, _combine(t, "where", [condition, *values], [np.dtype(bool), dtype, dtype]))
+    return _combine(t, "where", [condition, *values], [np.dtype(bool), dtype, dtype])
 
 
 def _where(t: Tracer, condition: Value, a: Value, b: Value, /) -> Value | None:
@@ -248,27 +208,12 @@ def _where(t: Tracer, condition: Value, a: Value, b: Value, /) -> Value | None:
     return _blend(t, condition, a, b) if fits else None
 
 
-def _is_slices(t: Tracer, index: Value) -> bool:
-    parts = map(t.read, index.parts) if is_tuple(index) else [index]
-    return all(
-        part.value is None or part.value is ...
-        if isinstance(part, Const)
-        else isinstance(part, Composite) and part.cls is slice
-        for part in parts
-    )
-
-
 def _view(t: Tracer, array: Value, index: Value) -> Traced | None:
-    if _expected(t, array) is None or not _is_slices(t, index):
-        return None
     whole = _opened(t, array)
-    assert isinstance(whole, Traced)
-    view = indexing.get_item(t, whole, index)
+    if not is_array(whole) or slicing.is_element(t, whole, index):
+        return None
+    view = slicing.get_item(t, whole, index)
     return view if isinstance(view, Traced) else None
-
-
-def _get_item(t: Tracer, array: Value, index: Value, /) -> Value | None:
-    return _closed(t, _view(t, array, index))
 
 
 @all_or_nothing
@@ -279,10 +224,10 @@ def _fill(t: Tracer, target: Traced, value: Value) -> Value | None:
 
 
 def _set_item(t: Tracer, array: Value, index: Value, value: Value, /) -> Value | None:
-    if _expected(t, array := t.read(array)) is None:
+    if expected_wide(t, array := t.read(array)) is None:
         return None
     value = t.read(value)
-    is_number = isinstance(value, Const | Opaque) and not _expected(t, value)
+    is_number = isinstance(value, Const | Opaque) and not expected_wide(t, value)
     if not _concerns(t, [array, value]) or (is_number and not _fits(t, array, value)):
         return None
     target = _view(t, array, t.read(index))
@@ -293,18 +238,18 @@ def _fits(t: Tracer, array: Value, number: Value) -> bool:
     """NumPy complains of a complex number that is stored in a real array."""
     cls = _number_class(number)
     return cls is None or np.can_cast(
-        _SCALAR_DTYPES[cls], needed(_expected(t, array)).dtype, "same_kind"
+        _SCALAR_DTYPES[cls], needed(expected_wide(t, array)).dtype, "same_kind"
     )
 
 
 def _converts(t: Tracer, source: DType, target: DType) -> bool:
     # NumPy and the processor disagree on whether rounding up to the least normal half underflows.
     in_doubt = target == np.float16 and source != target and may_report_underflow(t)
-    return _is_held(target) and can_cast(source, target) and not in_doubt
+    return is_held(target) and can_cast(source, target) and not in_doubt
 
 
 def _astype(t: Tracer, array: Value, /, dtype: Value) -> Value | None:
-    source = _expected(t, array) or (array.type if is_array(array) else None)
+    source = expected_wide(t, array) or (array.type if is_array(array) else None)
     if not isinstance(dtype, Const) or not isinstance(dtype.value, type | str | np.dtype):
         return None
     try:
@@ -315,17 +260,16 @@ def _astype(t: Tracer, array: Value, /, dtype: Value) -> Value | None:
         return None
     if not _converts(t, source.dtype, target):
         return None
-    return _closed(t, Traced(t.emit("cast", t.operand(_opened(t, array)), dtype=target)))
+    return Traced(t.emit("cast", t.operand(_opened(t, array)), dtype=target))
 
 
 def _conjugate(t: Tracer, array: Value, /) -> Value | None:
-    kind = _expected(t, array)  # the method of a real array returns that array
+    kind = expected_wide(t, array)  # the method of a real array returns that array
     return _apply(np.conjugate, t, array) if kind and kind.dtype.kind == "c" else None
 
 
 register_arithmetic(_ufunc, _operator)
 translates(np.where, fallback=True)(_where)
-translates(operator.getitem, fallback=True)(_get_item)
 translates(operator.setitem, lazy=True, fallback=True)(_set_item)
 method(np.ndarray, "astype", fallback=True)(_astype)
 method(np.ndarray, "conj", "conjugate", fallback=True)(_conjugate)

@@ -1,63 +1,188 @@
-"""Arrays of no axes as operands. They are `Opaque`, and a ufunc treats each as its one element."""
+"""Arrays of no axes, and the methods that NumPy's scalars share with them.
+
+To a ufunc and to most functions, such an array is the same as its one element.
+"""
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from sot_infermeta import MetaTensor
+from sot_infermeta import ValueKind
+from sot_runtime._lower.kernels import NATIVE_DTYPES
 
+from ..core import numbers
+from ..core.held import expected_cell, opened
+from ..core.registry import FUNCTIONS, METHODS, Result, Rules, method, translates
 from ..core.tracer import Tracer
-from ..core.values import DType, Opaque, Traced, Value, is_array, is_native, numpy_scalar
-from . import arithmetic, elementwise
+from ..core.values import (
+    NONE,
+    Const,
+    DType,
+    Traced,
+    Value,
+    is_array,
+    is_python,
+    is_tuple,
+    scalar_type,
+)
+from . import arithmetic, elementwise, indexing, piecewise, slicing, statistics  # noqa: F401  (their rules are tried again)
+from .array_arguments import array_of, declining, dtype_of, given, only_if
+from .array_building import converted, emitted
 from .fallback_arithmetic import register_arithmetic
 from .formulas import all_or_nothing
 
+_IN_MATH = "atan atan2 cos exp fabs hypot isfinite isinf isnan log log10 pow sin sqrt tan tanh"
+_METHODS = ("sum", "prod", "max", "min", "mean", "any", "all", "clip", "round")
+# These treat an array of no axes as they treat its element.
+_FUNCTIONS = (
+    *(bool, float, int, operator.truth, operator.not_),
+    *(np.where, np.isclose, np.searchsorted, np.interp),
+    *(getattr(np, name) for name in _METHODS),
+    *(getattr(math, name) for name in _IN_MATH.split()),
+)
 
-def _dtype(t: Tracer, value: Value) -> DType | None:
-    """The dtype of an input that the guards hold to be a native array of no axes."""
-    if not isinstance(value, Opaque) or value.cls is not np.ndarray:
-        return None
-    kind = t.graph.kinds.get(value.symbol) if value.symbol in t.inputs.sources else None
-    if not isinstance(kind, MetaTensor) or kind.ndim or not is_native(kind.dtype):
-        return None
-    return kind.dtype
+
+def _concerns(t: Tracer, operands: Sequence[Value]) -> bool:
+    return any(expected_cell(t, value) for value in operands)
 
 
 def _element(t: Tracer, value: Value) -> Value:
-    if (dtype := _dtype(t, value)) is None:
-        return value
-    item = t.call_quietly(operator.getitem, t.box(value), t.graph.constant((), boxed=True))
-    return Traced(t.emit("unbox", item, like=numpy_scalar(dtype)))
+    kind = expected_cell(t, value)
+    return value if kind is None else emitted(t, "load", opened(t, value, kind))
+
+
+def _holding(t: Tracer, value: Value, dtype: DType) -> Traced:
+    """A new array of no axes."""
+    number = given(elementwise.element(t, value, dtype))
+    return Traced(t.emit("store", t.emit("empty", dtype=dtype), number))
+
+
+def _store(t: Tracer, array: Value, value: Value) -> None:
+    target = opened(t, array, given(expected_cell(t, array)))
+    number = given(elementwise.element(t, value, target.type.dtype))
+    elementwise.require_writeable(t, target)
+    t.emit("store", target.symbol, number)
+
+
+def _retry(rules: Rules, t: Tracer, /, *args: Value, **kwargs: Value) -> Result | None:
+    return rules(t, [_element(t, x) for x in args], kwargs) if _concerns(t, args) else None
 
 
 @all_or_nothing
-def _apply(t: Tracer, function: np.ufunc, out: Traced | None, *operands: Value) -> Value | None:
-    return elementwise.apply(t, function, *(_element(t, value) for value in operands), out=out)
-
-
-def _concerns(t: Tracer, function: np.ufunc, operands: Sequence[Value]) -> bool:
-    if len(operands) != function.nin or all(_dtype(t, value) is None for value in operands):
-        return False
-    # Among scalars alone, a wrapping integer would leave: their operators warn, and ufuncs do not.
-    kinds = [_dtype(t, value) for value in operands]
-    return any(map(is_array, operands)) or any(k is not None and k.kind == "f" for k in kinds)
+def _apply(t: Tracer, function: np.ufunc, out: Value, *operands: Value) -> Value | None:
+    only_if(len(operands) == function.nin)
+    elements = [_element(t, value) for value in operands]
+    if (kind := expected_cell(t, out)) is None:
+        return elementwise.apply(t, function, *elements, out=out if is_array(out) else None)
+    result = given(elementwise.apply(t, function, *elements))
+    only_if(given(scalar_type(result)).dtype == kind.dtype)
+    _store(t, out, result)
+    return out
 
 
 def _ufunc(function: np.ufunc, t: Tracer, /, *operands: Value) -> Value | None:
-    return _apply(t, function, None, *operands) if _concerns(t, function, operands) else None
+    return _apply(t, function, NONE, *operands) if _concerns(t, operands) else None
 
 
 def _operator(name: str, in_place: bool, t: Tracer, /, *operands: Value) -> Value | None:
+    if not _concerns(t, operands):
+        return None
     function, first = arithmetic.UFUNCS[name], operands[0]
-    out = first if in_place and is_array(first) else None
-    if name == "pow" or not _concerns(t, function, operands):
+    if name == "pow":  # NumPy has short cuts for a few exponents, which round differently
+        base, exponent = expected_cell(t, first) or elementwise.type_of(first), operands[1]
+        if not base or base.kind is not ValueKind.ARRAY or base.dtype.kind != "f":
+            return None
+        exponent = (scalar_type(exponent) and t.specialise(exponent)) or exponent
+        if arithmetic.power_is_in_doubt(_element(t, exponent)):
+            return None
+        if shortcut := arithmetic.power_shortcut(exponent):
+            function, operands = shortcut, (first,)
+        elif not isinstance(exponent, Const) and not base.ndim:
+            return None
+    return _apply(t, function, first if in_place else NONE, *operands)
+
+
+@translates(np.where, fallback=True)
+@all_or_nothing
+def _where(t: Tracer, condition: Value, a: Value, b: Value, /) -> Value:
+    only_if(all(map(scalar_type, (condition, a, b))))
+    dtype = given(elementwise.common_dtype([a, b]))
+    choices = (converted(t, each, dtype) for each in (a, b))
+    return _holding(t, numbers.choose(t, numbers.convert(t, condition, bool), *choices), dtype)
+
+
+@all_or_nothing
+def _as_array(copies: bool, t: Tracer, value: Value, /, dtype: Value = NONE) -> Value:
+    kind = expected_cell(t, value)
+    type_ = given(kind or scalar_type(value))
+    target = dtype_of(dtype, type_.dtype)
+    if kind and target == kind.dtype and not copies:
+        return opened(t, value, kind)
+    only_if(np.can_cast(type_.dtype, target) or is_python(type_))  # the others are cast unchecked
+    return _holding(t, _element(t, value), target)
+
+
+@declining
+def _filled_like(fill: int, t: Tracer, like: Value, /, dtype: Value = NONE) -> Value:
+    if kind := expected_cell(t, like):
+        opened(t, like, kind)
+    return _holding(t, Const(fill), dtype_of(dtype, given(kind or scalar_type(like)).dtype))
+
+
+@translates(operator.getitem, fallback=True)
+def _get_item(t: Tracer, container: Value, index: Value, /) -> Value | None:
+    if expected_cell(t, container) and is_tuple(index) and not index.parts:
+        return _element(t, container)
+    kind = expected_cell(t, index)  # with more axes, NumPy would copy the view
+    if kind and kind.dtype.kind in "iu" and is_array(container) and container.type.ndim == 1:
+        return slicing.get_item(t, container, _element(t, index))
+    return None
+
+
+@translates(operator.setitem, lazy=True, fallback=True)
+@declining
+def _set_item(t: Tracer, container: Value, index: Value, value: Value, /) -> Value | None:
+    target = t.read(container)
+    dtype = (expected_cell(t, target) or array_of(target).type).dtype
+    index, value = t.read(index), t.read(value)
+    if kind := expected_cell(t, value):
+        only_if(np.can_cast(kind.dtype, dtype))
+    if is_array(target):
+        return NONE if kind and indexing.set_item(t, target, index, _element(t, value)) else None
+    only_if(slicing.is_ellipsis(index) or (is_tuple(index) and not index.parts))
+    _store(t, target, _element(t, value))
+    return NONE
+
+
+@method(np.ndarray, "item", fallback=True)
+def _item(t: Tracer, array: Value, /) -> Value | None:
+    if (kind := expected_cell(t, array)) is None:
         return None
-    if in_place and _dtype(t, first) is not None:
-        return None
-    return _apply(t, function, out, *operands)
+    return numbers.convert(t, _element(t, array), type(kind.dtype.type().item()))
+
+
+@declining
+def _scalar_astype(t: Tracer, value: Value, /, dtype: Value) -> Value:
+    only_if(isinstance(value, Traced))
+    return converted(t, value, dtype_of(dtype, float))
 
 
 register_arithmetic(_ufunc, _operator)
+translates(np.array, fallback=True)(partial(_as_array, True))
+translates(np.asarray, np.asanyarray, fallback=True)(partial(_as_array, False))
+translates(np.zeros_like, np.empty_like, fallback=True)(partial(_filled_like, 0))
+translates(np.ones_like, fallback=True)(partial(_filled_like, 1))
+for _function in _FUNCTIONS:
+    _rules = FUNCTIONS.setdefault(id(_function), Rules())
+    translates(_function, fallback=True)(partial(_retry, _rules))
+for _name in _METHODS:
+    method(np.ndarray, _name, fallback=True)(partial(_retry, METHODS[np.ndarray, _name]))
+for _class in {np.dtype(dtype.str).type for dtype in NATIVE_DTYPES}:
+    method(_class, "astype")(_scalar_astype)
+    method(_class, "copy")(lambda t, value, /: value)
+    METHODS.update({(_class, name): METHODS[np.ndarray, name] for name in _METHODS})

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
+from .held import closed
 from .state import Frame
 from .tracer import Tracer
 from .values import Value
@@ -41,7 +42,8 @@ class Rule:
             return None
         if not self.lazy:
             args, kwargs = list(map(t.read, args)), {k: t.read(v) for k, v in kwargs.items()}
-        return self.function(t, *args, **kwargs)
+        result = self.function(t, *args, **kwargs)
+        return closed(t, result) if isinstance(result, Value) else result
 
 
 class Rules(list[Rule]):
@@ -55,6 +57,10 @@ class Rules(list[Rule]):
     ) -> Result | None:
         results = (rule(t, args, kwargs) for rule in self)
         return next((result for result in results if result is not None), None)
+
+    def usual(self) -> Rules:
+        """Those that a fallback can try again, once it has made the arguments more ordinary."""
+        return Rules(rule for rule in self if not rule.fallback)
 
 
 FUNCTIONS: dict[int, Rules] = {}  # by the identity of the real function

@@ -45,7 +45,6 @@ from ..core.values import (
     Unread,
     Value,
     constant,
-    is_python,
 )
 from . import containers, polyfills
 from .calls import call, class_attribute, has_own_class, is_generated, polyfill
@@ -239,8 +238,7 @@ def _of_plain(t: Tracer, owner: Value, cls: type, name: str) -> Value:
         return NULL
     if callable(entry) and not isinstance(entry, type):
         return _builtin_method(owner, name)
-    is_numpy = isinstance(owner, Traced) and not is_python(owner.type)
-    if isinstance(owner, Traced) and is_numpy and (found := array_attributes.get(t, owner, name)):
+    if found := array_attributes.get(t, owner, name):
         return found
     if isinstance(owner, Composite) and name in ("start", "stop", "step"):
         return owner.parts[("start", "stop", "step").index(name)]
