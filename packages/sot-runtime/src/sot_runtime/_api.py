@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any, TypeVar, cast, overload
@@ -72,7 +73,7 @@ def _as_function(target: Callable[..., Any]) -> FunctionType:
 
 
 def _wrap(target: Any, options: Options) -> Any:
-    from sot_runtime._execute.entry import Entry
+    from sot_runtime._execute.entry import LOAD_ERRORS, Entry, load_compiler
 
     if isinstance(target, staticmethod | classmethod):
         return type(target)(_wrap(target.__func__, options))
@@ -95,6 +96,9 @@ def _wrap(target: Any, options: Options) -> Any:
     compiled._plain = (
         disabled or not _frames.SUPPORTED or (suspends(function.__code__) and not options.fullgraph)
     )
+    if not compiled._plain:  # a program expects to wait as it starts, more than in a call
+        with suppress(*LOAD_ERRORS):  # the first call tries again, and reports it
+            load_compiler()
     return compiled
 
 

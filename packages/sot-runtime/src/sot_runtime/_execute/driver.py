@@ -27,7 +27,7 @@ from sot_runtime._translate import (
 )
 from sot_runtime._where import Where
 
-from . import compiler, findings
+from . import collector, compiler, findings
 from .frames import Frames
 from .journal import Journal, Version
 
@@ -134,7 +134,7 @@ class Driver:
         """Run the version that fits, compiling it first if need be. RUN_PLAIN if there is none."""
         versions = cache.tree.chain_count
         if (outcome := cache.run(slots)) is MISS:
-            with _compiling:
+            with _compiling, collector.paused():
                 if cache.tree.chain_count == versions:
                     self._compile(cache, slots, start(), translate)
                     versions = -1

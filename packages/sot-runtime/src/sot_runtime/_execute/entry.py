@@ -1,11 +1,11 @@
-"""What stands behind a compiled function until its first miss loads the compiler."""
+"""What stands behind a compiled function until its first miss makes a driver."""
 
 from __future__ import annotations
 
 import functools
 import sys
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sot_guards import GuardTree
 from sot_runtime._errors import GraphBreakError
@@ -15,15 +15,27 @@ from sot_runtime._where import Where
 
 from .journal import Journal
 
+if TYPE_CHECKING:
+    from .driver import Driver
+
 __sot_hidden__ = True
 
 _IMPORT_DEPTH = 150  # frames
+LOAD_ERRORS = RecursionError, ImportError  # the second, while Python shuts down
 PORTABLE = "._driver.portable"  # from a compiled function to `Entry.portable`
 
 
 def _descend(depth: int) -> None:
     if depth:
         _descend(depth - 1)
+
+
+def load_compiler() -> type[Driver]:
+    if f"{__package__}.driver" not in sys.modules:
+        _descend(_IMPORT_DEPTH)  # an import that stops half-way cannot be tried again
+    from .driver import Driver
+
+    return Driver
 
 
 def copy_of(function: FunctionType) -> FunctionType:
@@ -43,15 +55,13 @@ class Entry:
     def miss(self, slots: list[Any]) -> Any:
         """The first miss. The driver's own methods take the later ones, and every exit."""
         try:
-            if f"{__package__}.driver" not in sys.modules:
-                _descend(_IMPORT_DEPTH)  # an import that stops half-way cannot be tried again
-            from .driver import Driver
-        except (RecursionError, ImportError) as error:  # the second, while Python shuts down
+            make_driver = load_compiler()
+        except LOAD_ERRORS as error:
             if self.options.fullgraph:
                 raise GraphBreakError(f"the compiler could not be loaded: {error!r}") from error
             self.journal.fell_back(f"the compiler could not be loaded: {error!r}", "")
             return _frames.RUN_PLAIN
-        driver = Driver(self.function, self.options, self.cache, self.journal)
+        driver = make_driver(self.function, self.options, self.cache, self.journal)
         # Of two threads that get this far, both must use one driver.
         driver = vars(self).setdefault("_driver", driver)
         vars(self).update(leave=driver.leave, miss=driver.miss)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -90,44 +90,50 @@ class ExitPlan:
 _SHOW_LOCALS = (locals, vars, eval, exec)
 
 
-def _slots(frame: Frame, keep_dead: bool, held: Container[Symbol | Ref]) -> list[Value]:
-    """A dead local is None rather than empty, since CPython may assume that it is bound."""
-    live = -1 if keep_dead else frame.code.live[frame.pc]
-    slots = [
-        value
-        if live >> slot & 1 or (value.symbol if isinstance(value, Unread) else value) in held
-        else NONE
-        for slot, value in enumerate(frame.locals)
-    ]
-    return [*slots, *frame.stack, *filter(None, [frame.generator])]
+def _set_bits(mask: int) -> Iterator[int]:
+    while mask:
+        yield (mask & -mask).bit_length() - 1
+        mask &= mask - 1
+
+
+def _kept(frame: Frame, keep_dead: bool, held: Collection[Symbol | Ref]) -> dict[int, Value]:
+    """The slots that matter. Dead locals are not visited, as a long function has many."""
+    live = (1 << len(frame.locals)) - 1 if keep_dead else frame.code.live[frame.pc]
+    for slot, value in enumerate(frame.locals if held else ()):
+        live |= ((value.symbol if isinstance(value, Unread) else value) in held) << slot
+    kept = {slot: frame.locals[slot] for slot in _set_bits(live)}
+    kept.update(enumerate([*frame.stack, *filter(None, [frame.generator])], len(frame.locals)))
+    return kept
 
 
 def _fill(
-    recipe: Recipe, operands: Sequence[Value], slots: list[list[Value]], pause: bool
+    recipe: Recipe,
+    operands: Sequence[Value],
+    frames: Sequence[Frame],
+    contents: list[dict[int, Value]],
+    pause: bool,
 ) -> list[tuple[int, ...]]:
     """The steps of the operands, and then of each frame's slots. What must be real comes first."""
     called = tuple(map(recipe.add, operands))
-    real = [
-        [None if pause and recipe.can_pause(v) else recipe.add(v) for v in each] for each in slots
-    ]
-    return [
-        called,
-        *(
-            tuple(
-                [
-                    recipe.add_paused(v) if step is None else step
-                    for v, step in zip(*pair, strict=True)
-                ]
-            )
-            for pair in zip(slots, real, strict=True)
-        ),
-    ]
+    # A dead local is None rather than empty, since CPython may assume that it is bound.
+    dead = [recipe.add(NONE)]
+    slots = [dead * (len(f.locals) + len(f.stack) + (f.generator is not None)) for f in frames]
+    later = []
+    for steps, kept in zip(slots, contents, strict=True):
+        for slot, value in kept.items():
+            if pause and recipe.can_pause(value):
+                later.append((steps, slot, value))
+            else:
+                steps[slot] = recipe.add(value)
+    for steps, slot, value in later:
+        steps[slot] = recipe.add_paused(value)
+    return [called, *map(tuple, slots)]
 
 
 def take_snapshot(
     state: State,
     record_of: Callable[[Ref], Record],
-    held: Container[Symbol | Ref],
+    held: Collection[Symbol | Ref],
     then: Then,
     reason: Reason | None = None,
     call: PendingCall | None = None,
@@ -136,15 +142,17 @@ def take_snapshot(
     frames = state.frames
     operands = () if call is None else (call.callee, *call.args, *call.kwargs.values())
     keywords = () if call is None else tuple(call.kwargs)
-    contents = [_slots(frame, call is not None, held) for frame in frames]
+    contents = [_kept(frame, call is not None, held) for frame in frames]
     shows_locals = any(
         isinstance(v, Const) and v.value is f for v in operands[:1] for f in _SHOW_LOCALS
     )
     try:
-        called, *slots = _fill(recipe := Recipe(record_of), operands, contents, not shows_locals)
+        called, *slots = _fill(
+            recipe := Recipe(record_of), operands, frames, contents, not shows_locals
+        )
         handling = tuple([recipe.add(frame.handling) for frame in frames])
     except Entangled:
-        called, *slots = _fill(recipe := Recipe(record_of), operands, contents, False)
+        called, *slots = _fill(recipe := Recipe(record_of), operands, frames, contents, False)
         handling = tuple([recipe.add(frame.handling) for frame in frames])
 
     values = tuple(recipe.leaves)
