@@ -31,6 +31,7 @@ CASES = [
     ("progression", [ONE, HALF, 1], {}, [1]),
     ("linalg", [S], {"name": "inv"}, np.linalg.inv(S)),
     ("linalg", [S], {"name": "det"}, np.linalg.det(S)),
+    ("linalg", [S], {"name": "slogdet"}, np.array(np.linalg.slogdet(S))),
     ("linalg", [S, M], {"name": "solve"}, np.linalg.solve(S, M)),
     ("linalg", [S, S[0]], {"name": "solve"}, np.linalg.solve(S, S[0])),
 ]

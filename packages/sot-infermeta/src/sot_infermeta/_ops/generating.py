@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from sot_symbolic import DimExpr
+
 from .._context import Out
 from .._errors import Refused
 from .._layout import DataLayout
@@ -34,7 +36,7 @@ _PARAMETERS = {
     "uniform": 2,
     "integers": 2,
 }
-_OPERAND_COUNTS = {"cholesky": 1, "inv": 1, "det": 1, "solve": 2}
+_OPERAND_COUNTS = {"cholesky": 1, "inv": 1, "det": 1, "slogdet": 1, "solve": 2}
 
 
 @declare("progression", OTHER, Effect.ALLOCATES)
@@ -102,7 +104,7 @@ def linalg(operands: list[MetaTensor], name: str, config: MetaConfig, out: Out[M
     if a.ndim < 2 or any(differ(size, rows, config) for size in a.shape[-2:]):
         raise ValueError(f"{name} needs square matrices that fit, not {show(a.shape)}")
     batch = broadcast_shapes([a.shape[:-2], b.shape[:-2]], config)
-    shape = batch if name == "det" else batch + b.shape[-2:]
+    shape = batch + {"det": (), "slogdet": (DimExpr.of(2),)}.get(name, b.shape[-2:])
     out.set(array_or_element(a.dtype, shape, DataLayout.C, common_place(operands)))
 
 
@@ -112,4 +114,6 @@ def _linalg(operands: list[Array], name: str, out: Out[Any]) -> None:
         result = getattr(np.linalg, name)(*operands)
     except np.linalg.LinAlgError as error:
         raise Refused(str(error)) from error
+    if name == "slogdet":
+        result = np.stack(result, axis=-1)
     out.set(np.ascontiguousarray(result) if result.ndim else result)

@@ -24,7 +24,7 @@ from sot_runtime._native import _machine
 Array: TypeAlias = NDArray[Any]
 _T = TypeVar("_T")
 
-_SWAMPING = 2.0**100  # adding a count to this changes nothing, even in float64
+SWAMPING = 2.0**100  # adding a count to this changes nothing, even in float64
 _TRIALS = 24  # of each kind
 
 
@@ -149,7 +149,7 @@ def _sums(product: Product, a_rows: Array, b_columns: Array) -> Array:
     return results
 
 
-def _grown(terms: Sequence[int], spans: dict[tuple[int, int], int]) -> Tree | None:
+def grown_tree(terms: Sequence[int], spans: dict[tuple[int, int], int]) -> Tree | None:
     """`spans` has, for each pair of terms, the number of terms in the least sum that holds both."""
     first, *others = terms
     if not others:
@@ -158,7 +158,7 @@ def _grown(terms: Sequence[int], spans: dict[tuple[int, int], int]) -> Tree | No
     near = [term for term in terms if term not in apart]
     if not apart:
         return None
-    left, right = _grown(near, spans), _grown(apart, spans)
+    left, right = grown_tree(near, spans), grown_tree(apart, spans)
     return None if left is None or right is None else Sum(left, right)
 
 
@@ -169,9 +169,9 @@ def _shapes(product: Product) -> list[Tree | None]:
     ones = np.ones((len(pairs), n), product.dtype)
     rows = ones.copy()
     for row, pair in zip(rows, pairs, strict=True):
-        row[list(pair)] = _SWAMPING, -_SWAMPING
+        row[list(pair)] = SWAMPING, -SWAMPING
     spans = list(map(tuple, (n - _sums(product, rows, ones)).T.tolist()))
-    trees = {each: _grown(range(n), dict(zip(pairs, each, strict=True))) for each in set(spans)}
+    trees = {each: grown_tree(range(n), dict(zip(pairs, each, strict=True))) for each in set(spans)}
     return [trees[each] for each in spans]
 
 

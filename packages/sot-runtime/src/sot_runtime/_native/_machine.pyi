@@ -76,6 +76,13 @@ class ShortKernel:
     def address(self) -> int: ...
 
 @final
+class SmallLinalg:
+    def __init__(self, name: str, order: int, library: tuple[int, int], /) -> None: ...
+    def run(self, *operands: object) -> None: ...
+    @property
+    def loop(self) -> tuple[int, int]: ...
+
+@final
 class Program:
     def __init__(
         self,

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sot_runtime._lower.kernels.library import SAMPLERS, find_linalg_loop, find_sampler
+from sot_runtime._lower.kernels.library import SAMPLERS, find_sampler, linalg_loop_name
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.llvm import pointer_to
+from sot_runtime._lower.small_linalg import fastest_loop
 from sot_sir import ApiStatement, Symbol
 
 from .function import RAISE, HostFunction, lowers
@@ -36,14 +37,20 @@ def run_batched(
     out: str,
     watched: int,
 ) -> None:
-    """`cores` tells, for each operand and then the result, which of the loop's axes it has."""
-    batch = batch_shape(h, stmt.inputs)
+    """`cores` tells, for each operand and then the result, which of the loop's axes it has.
+
+    The results of a loop that has several lie along the last axis of the statement's.
+    """
+    batch, symbols = batch_shape(h, stmt.inputs), (*stmt.inputs, *stmt.outputs)
     pointers = [*(h.arrays[symbol].data for symbol in stmt.inputs), out]
+    *all_steps, last = [loop_steps(h, h.arrays[s]) if is_array(s) else [] for s in symbols]
+    if len(cores) > len(symbols):
+        pointers.append(h.offset(out, last.pop()))
+        all_steps.append(list(last))
     # The loop itself runs along the last axis of the batch.
     *outer, run = batch or ["1"]
     rank, along, inner = len(outer), [], list[str]()
-    for symbol, core in zip((*stmt.inputs, *stmt.outputs), cores, strict=True):
-        steps = loop_steps(h, h.arrays[symbol]) if is_array(symbol) else []
+    for steps, core in zip((*all_steps, last), cores, strict=True):
         inner += reversed([steps.pop() if present else "0" for present in reversed(core)])
         *strides, step = ["0"] * (rank + 1 - len(steps)) + steps
         outer += strides
@@ -66,14 +73,18 @@ def run_batched(
 
 @lowers("linalg")
 def _linalg(h: HostFunction, stmt: ApiStatement) -> str | None:
-    name, ranks = stmt.attr("name"), [type_of(symbol).ndim for symbol in stmt.inputs]
-    last = h.arrays[stmt.inputs[-1]].shape[-2:]
-    result = () if name == "det" else last
-    cores = [[True] * min(rank, 2) for rank in (*ranks, len(result))]
+    ranks, types = [type_of(symbol).ndim for symbol in stmt.inputs], map(type_of, stmt.inputs)
+    name, last = (
+        linalg_loop_name(stmt.attr("name"), ranks[-1]),
+        h.arrays[stmt.inputs[-1]].shape[-2:],
+    )
+    result = {"det": (), "slogdet": ("2",)}.get(name, last)
+    ranks += [0, 0] if name == "slogdet" else [len(result)]
+    cores = [[True] * min(rank, 2) for rank in ranks]
     sizes = last if name == "solve" else last[:1]
-    watched = h.policy.watched if name == "det" else _INVALID
-    loop = find_linalg_loop(name, ranks)
-    assert loop is not None
+    watched = h.policy.watched if name in ("det", "slogdet") else _INVALID
+    widths = [type_.shape[-1].constant for type_ in types]
+    loop = fastest_loop(name, widths[0], widths[-1] if name == "solve" else 1)
     out = result_space(h, stmt, [*batch_shape(h, stmt.inputs), *result])
     run_batched(h, stmt, loop, sizes, cores, out, watched)
     return result_value(h, stmt, out)

@@ -2,7 +2,6 @@
 
 import ctypes
 import importlib
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -33,6 +32,16 @@ def find_sampler(method: str) -> int | None:
         return None
 
 
-def find_linalg_loop(name: str, ranks: Sequence[int]) -> tuple[int, int] | None:
-    ufunc = getattr(_LINALG, "solve1" if ranks[-1] == 1 else name)
-    return find_loop(ufunc, [np.dtype(np.float64)] * (len(ranks) + 1))
+def linalg_ufunc(name: str) -> np.ufunc:
+    ufunc: np.ufunc = getattr(_LINALG, name)
+    return ufunc
+
+
+def linalg_loop_name(function: str, last_rank: int) -> str:
+    """The ufunc behind a function of `np.linalg`, given the rank of its last operand."""
+    return "solve1" if last_rank == 1 else {"cholesky": "cholesky_lo"}.get(function, function)
+
+
+def find_linalg_loop(name: str) -> tuple[int, int] | None:
+    ufunc = linalg_ufunc(name)
+    return find_loop(ufunc, [np.dtype(np.float64)] * ufunc.nargs)

@@ -24,12 +24,14 @@ from ..core.values import (
 )
 from . import (  # noqa: F401
     construction,
+    contractions,
     differences,
     elementwise,
     error_state,
     growing_lists,
     index_helpers,
     joining,
+    linear_algebra,
     list_operands,
     norms,
     padding,

@@ -1,22 +1,20 @@
-"""Rules for products and linear algebra. Sums of products are left to NumPy's own loops."""
+"""Rules for products. Sums of products are left to NumPy's own loops."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
 from sot_infermeta import DataLayout
 from sot_runtime._lower.kernels import find_loop
-from sot_runtime._lower.kernels.library import find_linalg_loop
 
 from ..core.numbers import expression, size_of
 from ..core.registry import method, translates
 from ..core.tracer import Tracer
-from ..core.values import FLOAT, Const, Traced, Value
+from ..core.values import Const, Traced, Value
 from . import elementwise
-from .array_arguments import declining, given, only_if, require
+from .array_arguments import declining, given, only_if
 from .array_building import (
     allocate,
     as_array,
@@ -36,7 +34,7 @@ from .array_building import (
 _BATCH = slice(-2)
 
 
-def _batch_sizes(t: Tracer, operands: Sequence[Traced]) -> list[Value]:
+def batch_sizes(t: Tracer, operands: Sequence[Traced]) -> list[Value]:
     """The batch's shape, if NumPy would lay it out in C order."""
     sizes = broadcast_sizes(t, operands, ignored=2)
     ordered = (is_ordered(each) or long_axes(each, _BATCH) <= 1 for each in operands)
@@ -44,7 +42,7 @@ def _batch_sizes(t: Tracer, operands: Sequence[Traced]) -> list[Value]:
     return sizes
 
 
-def _run(
+def run_batch(
     t: Tracer, op: str, operands: Sequence[Traced], sizes: Sequence[Value], **attrs: object
 ) -> Traced:
     if not sizes:
@@ -58,7 +56,7 @@ def _multiplied(t: Tracer, left: Traced, right: Traced, **attrs: object) -> Trac
     only_if(find_loop(np.matmul, [dtype] * 3))
     # NumPy converts an operand into C order, which decides its way through BLAS.
     only_if(all(each.type.dtype == dtype or is_ordered(each) for each in (left, right)))
-    batch = _batch_sizes(t, [left, right])
+    batch = batch_sizes(t, [left, right])
     # The op's rule can only prove this much about the layout.
     only_if(sum(expression(n) != 1 for n in batch) <= 1 or (is_ordered(left) and is_ordered(right)))
     rank = left.type.ndim, right.type.ndim
@@ -66,7 +64,7 @@ def _multiplied(t: Tracer, left: Traced, right: Traced, **attrs: object) -> Trac
     rows = [size_of(t, left, rank[0] - 2)] if rank[0] > 1 else []
     columns = [size_of(t, right, rank[1] - 1)] if rank[1] > 1 else []
     operands = [converted(t, each, dtype) for each in (left, right)]
-    return _run(t, "matmul", operands, batch + rows + columns, **attrs)
+    return run_batch(t, "matmul", operands, batch + rows + columns, **attrs)
 
 
 @translates(np.matmul)
@@ -124,25 +122,3 @@ def _cross(t: Tracer, a: Value, b: Value, /) -> Value:
             t, result, result.type.ndim - 1, axis, given(elementwise.apply(t, np.subtract, *terms))
         )
     return result
-
-
-@declining
-def _linalg(name: str, count: int, t: Tracer, /, *arguments: Value) -> Value:
-    only_if(len(arguments) == count)
-    operands = [as_array(t, each) for each in arguments]
-    a, b = operands[0], operands[-1]
-    rank = a.type.ndim
-    only_if(rank >= 2 and find_linalg_loop(name, [each.type.ndim for each in operands]))
-    batch = _batch_sizes(t, operands)
-    order = common_size(t, [(a, rank - 2), (a, rank - 1), (b, max(b.type.ndim - 2, 0))])
-    core = [order, size_of(t, b, b.type.ndim - 1)][: b.type.ndim]
-    for size in core:
-        require(t, size, "gt", 0)
-    doubles = [converted(t, each, FLOAT.dtype) for each in operands]
-    result = _run(t, "linalg", doubles, batch if name == "det" else batch + core, name=name)
-    is_single = all(each.type.dtype == np.float32 for each in operands)
-    return converted(t, result, a.type.dtype) if is_single else result
-
-
-for _name, _count in {"inv": 1, "det": 1, "solve": 2}.items():
-    translates(getattr(np.linalg, _name))(partial(_linalg, _name, _count))
