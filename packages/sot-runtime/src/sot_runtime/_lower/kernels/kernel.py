@@ -13,6 +13,7 @@ from sot_infermeta import get_op
 from sot_runtime._lower.kernels.form import read_form
 from sot_runtime._lower.kernels.nest import Load, LoopNest, Reduction, is_array, type_of
 from sot_runtime._lower.kernels.ops import DType, vector_cost
+from sot_runtime._lower.kernels.powers import with_quick_negatives
 from sot_runtime._lower.kernels.replay import Replayer
 from sot_runtime._lower.kernels.schedule import Schedule, schedule
 from sot_runtime._lower.kernels.tile import NAME, vector_width, write_tile_module
@@ -56,7 +57,7 @@ def _required_loop(
     loop = ufunc and (find_loop(ufunc, dtypes) or find_loop(ufunc, alike))
     if not loop:
         raise NotImplementedError(f"no kernel has {name} for {', '.join(map(str, dtypes))}")
-    return loop
+    return with_quick_negatives(loop, dtypes[0]) if ufunc is np.power else loop
 
 
 def _loop_call(
