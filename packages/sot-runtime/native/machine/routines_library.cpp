@@ -1,11 +1,10 @@
 // Calls of NumPy's own loops for products and linear algebra, and of its random samplers.
 #include <cmath>
 
+#include "bulk_draws.h"
 #include "float_flags.h"
 #include "routines.h"
 #include "routines_support.h"
-
-#include <numpy/random/bitgen.h>
 
 namespace nb = nanobind;
 
@@ -58,30 +57,25 @@ bool is_valid(int64_t form, int64_t a, int64_t b) {
   }
 }
 
-template <class... Parameters>
-void fill(void *sampler, bitgen_t *state, int64_t count, void *out, Parameters... parameters) {
-  const auto sample = reinterpret_cast<double (*)(bitgen_t *, Parameters...)>(sampler);
-  for (int64_t i = 0; i < count; ++i)
-    static_cast<double *>(out)[i] = sample(state, parameters...);
-}
-
-void draw(void *sampler, bitgen_t *state, int64_t form, int64_t a, int64_t b, int64_t count,
+void draw(void *function, const Source &source, int64_t form, int64_t a, int64_t b, int64_t count,
           void *out) {
   using FillIntegers = void (*)(bitgen_t *, uint64_t, uint64_t, npy_intp, bool, void *);
-  WithoutGil released(count > kLongWork / 8);
-  switch (form) {
-  case kNothing:
-    return fill(sampler, state, count, out);
-  case kScale:
-    return fill(sampler, state, count, out, as_double(b));
-  case kLocationAndScale:
-    return fill(sampler, state, count, out, as_double(a), as_double(b));
-  case kInterval:
-    return fill(sampler, state, count, out, as_double(a), as_double(b) - as_double(a));
-  default:
+  if (form == kIntegers) {
+    WithoutGil released(count > kLongWork / 8);
     const uint64_t span = static_cast<uint64_t>(b) - static_cast<uint64_t>(a) - 1;
-    reinterpret_cast<FillIntegers>(sampler)(state, a, span, count, false, out);
+    return reinterpret_cast<FillIntegers>(function)(source.state, a, span, count, false, out);
   }
+  Sampler sampler{function, form == kNothing ? 0 : form == kScale ? 1 : 2};
+  if (sampler.parameters == 2)
+    sampler.offset = as_double(a);
+  if (sampler.parameters)
+    sampler.scale = form == kInterval ? as_double(b) - as_double(a) : as_double(b);
+  double *const draws = static_cast<double *>(out);
+  if (draw_in_bulk(source.owner.ptr(), source.state, sampler, count, draws))
+    return;
+  WithoutGil released(count > kLongWork / 8);
+  for (int64_t i = 0; i < count; ++i)
+    draws[i] = sampler(source.state);
 }
 
 } // namespace
@@ -122,7 +116,7 @@ int64_t sot_draw(PyObject *generator, void *sampler, int64_t form, int64_t a, in
   try {
     const Source source = source_of(generator);
     source.acquire();
-    draw(sampler, source.state, form, a, b, count, out);
+    draw(sampler, source, form, a, b, count, out);
     source.release();
     return 1;
   } catch (nb::python_error &error) {
