@@ -197,11 +197,8 @@ void sot_progression(int64_t typenum, int64_t itemsize, const char *first_two, i
                      char *out) {
   for (int64_t i = 0; i < std::min<int64_t>(count, 2); ++i)
     std::memcpy(out + i * itemsize, first_two + i * 8, itemsize);
-  if (count <= 2)
-    return;
-  PyArray_Descr *dtype = PyArray_DescrFromType(static_cast<int>(typenum));
-  PyDataType_GetArrFuncs(dtype)->fill(out, count, nullptr);
-  Py_DECREF(dtype);
+  if (count > 2)
+    functions_of(typenum)->fill(out, count, nullptr);
 }
 
 SOT_EXPORT(sot_searchsorted);

@@ -156,6 +156,16 @@ template <class Body> auto with_size(int64_t itemsize, Body body) {
   }
 }
 
+inline PyArray_ArrFuncs *functions_of(int64_t typenum) {
+  PyArray_Descr *dtype = PyArray_DescrFromType(static_cast<int>(typenum));
+  Py_DECREF(dtype); // a built-in dtype lives for ever
+  return PyDataType_GetArrFuncs(dtype);
+}
+
+inline char kind_of(int64_t typenum) {
+  return PyTypeNum_ISFLOAT(typenum) ? 'f' : PyTypeNum_ISSIGNED(typenum) ? 'i' : 'u';
+}
+
 // Calls `body` with a zero of the integer, float32 or float64 type. `kind` is the dtype's letter.
 template <class Body> auto with_type(int64_t kind, int64_t itemsize, Body body) {
   const bool is_signed = kind == 'i';

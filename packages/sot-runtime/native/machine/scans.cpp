@@ -1,171 +1,226 @@
-#include "scans.h"
-
+// Operations that walk one axis of a C array in order. `split` holds the product of the sizes
+// before that axis, its own size, and the product of those after it.
 #include <algorithm>
-#include <cstring>
 #include <functional>
-#include <type_traits>
 
-#include "array.h"
 #include "exports.h"
-#include "float_flags.h"
+#include "routines_support.h"
+#include "wide_code.h"
 
 namespace {
 
-constexpr int64_t kLongRow = 32;      // from here NumPy's vector code repays its call
-constexpr int64_t kColumnBlock = 256; // the best items of this many columns are kept at once
-constexpr int64_t kLongWork = 1 << 16;
+enum class Scan : int64_t { kByLoop = 0, kSum = 1, kProduct = 2 };
 
-struct Split {
-  int64_t outer, length, inner;
-  explicit Split(const int64_t *words) : outer(words[0]), length(words[1]), inner(words[2]) {}
-  int64_t size() const { return outer * length * inner; }
+constexpr int64_t kLongRow = 32; // from here NumPy's vector code repays its call
+constexpr int64_t kLanes = 256;  // this many walks go side by side
+
+// Walks that begin `apart` items from each other, and go `step` items at a time.
+struct Lanes {
+  int64_t first_item, first_walk, count, apart, step;
 };
 
-template <class Work> void without_gil_if_long(Split split, Work work) {
-  PyThreadState *paused = split.size() >= kLongWork ? PyEval_SaveThread() : nullptr;
-  work();
-  if (paused)
-    PyEval_RestoreThread(paused);
-}
+struct Split {
+  explicit Split(const int64_t *words) : outer(words[0]), length(words[1]), inner(words[2]) {}
 
-// Calls `work` with a value of the C type of a native dtype other than bool.
-template <class Work> void with_type(int64_t typenum, Work work) {
-  const bool is_signed = PyTypeNum_ISSIGNED(typenum);
-  const int itemsize = native_itemsize(typenum);
-  if (PyTypeNum_ISFLOAT(typenum))
-    itemsize == 4 ? work(float{}) : work(double{});
-  else if (itemsize == 1)
-    is_signed ? work(int8_t{}) : work(uint8_t{});
-  else if (itemsize == 2)
-    is_signed ? work(int16_t{}) : work(uint16_t{});
-  else if (itemsize == 4)
-    is_signed ? work(int32_t{}) : work(uint32_t{});
-  else
-    is_signed ? work(int64_t{}) : work(uint64_t{});
-}
+  // Calls `visit(lanes)` for the walks from `first` to `end`, at most `most` at once.
+  template <class Visit>
+  void each_lanes(int64_t first, int64_t end, int64_t most, Visit visit) const {
+    while (first < end) {
+      const int64_t column = first % inner, left = std::min(most, end - first);
+      const int64_t count = inner == 1 ? left : std::min(left, inner - column);
+      visit(
+          Lanes{(first - column) * length + column, first, count, inner == 1 ? length : 1, inner});
+      first += count;
+    }
+  }
+
+  int64_t walks() const { return outer * inner; }
+
+  int64_t outer, length, inner;
+};
 
 struct Truth { // any byte but zero is true
   uint8_t byte;
   operator int() const { return byte != 0; }
 };
 
-template <class T, class Keeps>
-void find_extremes(Split split, const T *items, int64_t *positions, Keeps keeps) {
-  const auto replaces = [&](T best, T item) { return !keeps(best, item) & (best == best); };
-  for (int64_t outer = 0; outer < split.outer; ++outer) {
-    if (split.inner == 1) {
-      T best = items[0];
-      int64_t position = 0;
-      for (int64_t i = 1; i < split.length; ++i) {
-        const bool better = replaces(best, items[i]);
-        position = better ? i : position;
-        best = better ? items[i] : best;
-      }
-      *positions = position;
-    }
-    for (int64_t first = 0; first < split.inner && split.inner > 1; first += kColumnBlock) {
-      const int64_t count = std::min(kColumnBlock, split.inner - first);
-      T best[kColumnBlock];
-      std::copy_n(items + first, count, best);
-      std::fill_n(positions + first, count, 0);
-      for (int64_t i = 1; i < split.length; ++i) {
-        const T *row = items + i * split.inner + first;
-        for (int64_t column = 0; column < count; ++column) {
-          const bool better = replaces(best[column], row[column]);
-          positions[first + column] = better ? i : positions[first + column];
-          best[column] = better ? row[column] : best[column];
-        }
-      }
-    }
-    items += split.length * split.inner;
-    positions += split.inner;
+template <class T, bool Largest>
+SOT_WIDE_CODE void keep_better(const T *__restrict items, int64_t position, int64_t count,
+                               T *__restrict best, int64_t *__restrict positions) {
+  for (int64_t lane = 0; lane < count; ++lane) {
+    const T old = best[lane], item = items[lane];
+    const bool is_better = !(Largest ? old >= item : old <= item) & (old == old);
+    positions[lane] += (position - positions[lane]) & -static_cast<int64_t>(is_better);
+    best[lane] = is_better ? item : old;
   }
+}
+
+template <class T>
+void find_extremes(const Lanes lanes, int64_t length, bool largest, const T *items,
+                   int64_t *positions) {
+  T best[kLanes], gathered[kLanes];
+  for (int64_t lane = 0; lane < lanes.count; ++lane)
+    best[lane] = items[lane * lanes.apart];
+  std::fill_n(positions, lanes.count, 0);
+  for (int64_t i = 1; i < length; ++i) {
+    const T *row = items + i * lanes.step;
+    if (lanes.apart != 1) {
+#pragma GCC unroll 4
+      for (int64_t lane = 0; lane < lanes.count; ++lane)
+        gathered[lane] = row[lane * lanes.apart];
+      row = gathered;
+    }
+    (largest ? keep_better<T, true> : keep_better<T, false>)(row, i, lanes.count, best, positions);
+  }
+}
+
+// Several rows at once, so that one's step need not wait for its last.
+template <int Rows, class T, class Combine>
+void run_along_rows(int64_t length, const T *items, T *results, Combine combine) {
+  T totals[Rows];
+  for (int row = 0; row < Rows; ++row)
+    results[row * length] = totals[row] = items[row * length];
+  for (int64_t i = 1; i < length; ++i)
+    for (int row = 0; row < Rows; ++row)
+      results[row * length + i] = totals[row] = combine(totals[row], items[row * length + i]);
 }
 
 template <class T, class Combine>
-void run_along(Split split, const T *items, T *results, Combine combine) {
-  const int64_t count = split.length * split.inner;
-  for (int64_t outer = 0; outer < split.outer; ++outer, items += count, results += count) {
-    if (split.inner == 1) {
-      T total = results[0] = items[0];
-      for (int64_t i = 1; i < count; ++i)
-        results[i] = total = combine(total, items[i]);
-      continue;
-    }
-    std::copy_n(items, split.inner, results);
-    for (int64_t i = split.inner; i < count; ++i)
-      results[i] = combine(results[i - split.inner], items[i]);
+void run_along(const Lanes lanes, int64_t length, const T *items, T *results, Combine combine) {
+  if (lanes.step == 1) {
+    int64_t row = 0;
+    for (; row + 4 <= lanes.count; row += 4)
+      run_along_rows<4>(length, items + row * length, results + row * length, combine);
+    for (; row < lanes.count; ++row)
+      run_along_rows<1>(length, items + row * length, results + row * length, combine);
+    return;
   }
+  std::copy_n(items, lanes.count, results);
+  for (int64_t at = lanes.step; at < length * lanes.step; at += lanes.step)
+    for (int64_t i = at; i < at + lanes.count; ++i)
+      results[i] = combine(results[i - lanes.step], items[i]);
 }
 
 // NumPy's loops allow an output that trails an input, as its own `accumulate` relies on.
-void run_loop_along(Split split, PyUFuncGenericFunction loop, void *data, npy_intp itemsize,
-                    char *items, char *results) {
-  const int64_t row = split.inner * itemsize, block = split.length * row;
-  const npy_intp steps[] = {itemsize, itemsize, itemsize};
-  const npy_intp count = split.inner == 1 ? split.length - 1 : split.inner;
-  const int64_t calls = split.inner == 1 ? count > 0 : split.length - 1;
-  for (int64_t outer = 0; outer < split.outer; ++outer, items += block, results += block) {
-    std::memcpy(results, items, row);
-    for (int64_t i = 0; i < calls; ++i) {
-      char *arguments[] = {results + i * row, items + (i + 1) * row, results + (i + 1) * row};
+void run_loop_along(const Lanes lanes, int64_t length, PyUFuncGenericFunction loop, void *data,
+                    npy_intp itemsize, char *items, char *results) {
+  const bool in_rows = lanes.step == 1;
+  const npy_intp steps[] = {itemsize, itemsize, itemsize}, step = lanes.step * itemsize;
+  const npy_intp count = in_rows ? length - 1 : lanes.count;
+  for (int64_t row = 0; row < (in_rows ? lanes.count : 1); ++row) {
+    char *from = items + row * length * itemsize, *to = results + row * length * itemsize;
+    std::memcpy(to, from, in_rows ? itemsize : count * itemsize);
+    for (int64_t i = 0; i < (in_rows ? count > 0 : length - 1); ++i) {
+      char *arguments[] = {to + i * step, from + (i + 1) * step, to + (i + 1) * step};
       loop(arguments, &count, steps, data);
     }
   }
 }
 
-} // namespace
-
-void sot_arg_reduce(int64_t typenum, int64_t largest, const int64_t *words, char *items,
-                    int64_t *positions) {
-  const Split split(words);
-  if (split.inner == 1 && split.length >= kLongRow) {
-    PyArray_Descr *dtype = PyArray_DescrFromType(static_cast<int>(typenum));
-    const PyArray_ArrFuncs *functions = PyDataType_GetArrFuncs(dtype);
-    PyArray_ArgFunc *find = largest ? functions->argmax : functions->argmin;
-    Py_DECREF(dtype);
-    const int64_t row = split.length * native_itemsize(typenum);
-    return without_gil_if_long(split, [&] {
-      for (int64_t outer = 0; outer < split.outer; ++outer)
-        find(items + outer * row, split.length, reinterpret_cast<npy_intp *>(positions + outer),
-             nullptr);
-    });
-  }
-  const auto find = [&](auto zero) {
-    const auto *typed = reinterpret_cast<const decltype(zero) *>(items);
-    largest ? find_extremes(split, typed, positions, std::greater_equal<>())
-            : find_extremes(split, typed, positions, std::less_equal<>());
-  };
-  without_gil_if_long(split,
-                      [&] { typenum == NPY_BOOL ? find(Truth{}) : with_type(typenum, find); });
+// Shares the walks among threads. Columns go in wide parts, as narrow ones would share cache lines.
+Division division_of(const Split split, double item_ns) {
+  Division division(split.walks() * split.length * item_ns);
+  const int64_t widest = split.outer * std::max<int64_t>(split.inner / kLanes, 1);
+  division.chunks = std::clamp<int64_t>(widest, 1, division.chunks);
+  if (split.inner > 1)
+    division.chunks = std::min<int64_t>(division.chunks, division.participants);
+  return division;
 }
 
-int64_t sot_accumulate(int64_t typenum, Scan scan, PyUFuncGenericFunction loop, void *loop_data,
-                       const int64_t *words, char *items, char *results, int64_t watched) {
+} // namespace
+
+// Writes the position of the first largest or smallest item, or of the first NaN. The axis is not
+// empty.
+extern "C" void sot_arg_reduce(int64_t typenum, int64_t largest, const int64_t *words, char *items,
+                               int64_t *positions) {
   const Split split(words);
-  if (split.size() == 0)
-    return 1;
-  const auto run = [&](auto zero) {
-    using T = decltype(zero);
-    using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>; // so that it may wrap
-    const T *typed = reinterpret_cast<const T *>(items);
-    if (scan == Scan::kSum)
-      run_along(split, typed, reinterpret_cast<T *>(results), std::plus<Wide>());
-    else
-      run_along(split, typed, reinterpret_cast<T *>(results), std::multiplies<Wide>());
-  };
-  const unsigned flags = flags_from_numpy(static_cast<unsigned>(watched));
-  bool flagged = false;
-  without_gil_if_long(split, [&] {
-    take_flags(flags);
-    if (scan == Scan::kByLoop)
-      run_loop_along(split, loop, loop_data, stored_itemsize(typenum), items, results);
-    else
-      with_type(typenum, run);
-    flagged = take_flags(flags);
+  const int64_t itemsize = native_itemsize(typenum);
+  if (split.inner == 1 && (split.length >= kLongRow || split.outer == 1)) {
+    const PyArray_ArrFuncs *functions = functions_of(typenum);
+    PyArray_ArgFunc *find = largest ? functions->argmax : functions->argmin;
+    all_ranges(split.outer, 20 + split.length * itemsize / 24.0, [&](int64_t row, int64_t end) {
+      for (; row < end; ++row)
+        find(items + row * split.length * itemsize, split.length,
+             reinterpret_cast<npy_intp *>(positions + row), nullptr);
+      return true;
+    });
+    return;
+  }
+  const Division division = division_of(split, 0.6);
+  WithoutGil released(division.is_long);
+  in_ranges(division, split.walks(), [&](int64_t first, int64_t end) {
+    // Rows are read once for each position, so those in hand must fit in the nearest cache.
+    const int64_t most =
+        split.inner > 1 ? kLanes : std::min(kLanes, 16384 / (split.length * itemsize));
+    split.each_lanes(first, end, most, [&](const Lanes lanes) {
+      const auto find = [&](auto zero) {
+        find_extremes(lanes, split.length, largest,
+                      reinterpret_cast<decltype(zero) *>(items) + lanes.first_item,
+                      positions + lanes.first_walk);
+      };
+      typenum == NPY_BOOL ? find(Truth{}) : with_type(kind_of(typenum), itemsize, find);
+    });
   });
-  return !flagged;
+}
+
+// Writes the running results of `loop`. Returns 0 if one of the `watched` flags was raised.
+extern "C" int64_t sot_accumulate(int64_t typenum, Scan scan, PyUFuncGenericFunction loop,
+                                  void *loop_data, const int64_t *words, char *items, char *results,
+                                  int64_t watched) {
+  const Split split(words);
+  if (split.walks() * split.length == 0)
+    return 1;
+  const int64_t itemsize = stored_itemsize(typenum);
+  const auto run = [&](const Lanes lanes) {
+    char *from = items + lanes.first_item * itemsize, *to = results + lanes.first_item * itemsize;
+    if (scan == Scan::kByLoop)
+      return run_loop_along(lanes, split.length, loop, loop_data, itemsize, from, to);
+    with_type(PyTypeNum_ISFLOAT(typenum) ? 'f' : 'u', itemsize, [&](auto zero) {
+      using T = decltype(zero);
+      using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>; // so that it may wrap
+      const auto along = [&](auto combine) {
+        run_along(lanes, split.length, reinterpret_cast<T *>(from), reinterpret_cast<T *>(to),
+                  combine);
+      };
+      scan == Scan::kSum ? along(std::plus<Wide>()) : along(std::multiplies<Wide>());
+    });
+  };
+  const Division division = division_of(split, scan == Scan::kByLoop && split.inner == 1 ? 3 : 0.7);
+  WithoutGil released(division.is_long);
+  return !flags_in_ranges(
+      division, split.walks(), flags_from_numpy(static_cast<unsigned>(watched)),
+      [&](int64_t first, int64_t end) { split.each_lanes(first, end, INT64_MAX, run); });
+}
+
+// `reduceat` of a vector: NumPy's loop on each segment but for its first item, which it starts
+// from.
+extern "C" int64_t sot_reduce_segments(PyUFuncGenericFunction loop, void *loop_data,
+                                       int64_t itemsize, const int64_t *x_words,
+                                       const int64_t *start_words, char *out, int64_t watched) {
+  const Strided x(x_words, 1);
+  const Vector<int64_t> starts(start_words);
+  const npy_intp size = x.shape[0], steps[] = {0, x.strides[0], 0};
+  const Division division(starts.size * 10 + size * 0.5);
+  std::atomic<bool> valid{true};
+  const auto reduce = [&](int64_t first, int64_t end) {
+    for (int64_t i = first; i < end; ++i) {
+      const int64_t start = starts[i], stop = i + 1 < starts.size ? starts[i + 1] : size;
+      if (start < 0 || start >= size || stop < 0 || stop > size) {
+        valid = false;
+        return;
+      }
+      char *const total = out + i * itemsize, *const item = x.data + start * steps[1];
+      with_size(itemsize, [&](auto bytes) { std::memcpy(total, item, bytes); });
+      char *arguments[] = {total, item + steps[1], total};
+      if (const npy_intp rest = stop - start - 1; rest > 0)
+        loop(arguments, &rest, steps, loop_data);
+    }
+  };
+  WithoutGil released(division.is_long);
+  const unsigned flags = flags_from_numpy(static_cast<unsigned>(watched));
+  return !flags_in_ranges(division, starts.size, flags, reduce) && valid;
 }
 
 SOT_EXPORT(sot_arg_reduce);
 SOT_EXPORT(sot_accumulate);
+SOT_EXPORT(sot_reduce_segments);

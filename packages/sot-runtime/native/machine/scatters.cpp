@@ -1,4 +1,5 @@
 // Writing, updating and counting at positions that other arrays hold.
+#include "counting.h"
 #include "exports.h"
 #include "memory.h"
 #include "overlap.h"
@@ -191,35 +192,6 @@ bool add_up(const Vector<uint64_t> bins, int64_t first, int64_t end, T *totals, 
   return true;
 }
 
-// Counts add up in any order, so each thread may keep its own.
-bool count_apart(const Vector<uint64_t> bins, int64_t *counts, int64_t length) {
-  Division division(bins.size > 4 * length ? bins.size * 0.6 : 0);
-  division.participants =
-      std::clamp<int64_t>(bins.size / (2 * length + 1), 1, division.participants);
-  const int64_t spacing = length + 16, others = division.participants - 1;
-  auto *spare =
-      reinterpret_cast<int64_t *>(others ? allocate_buffer(others * spacing * 8, true) : nullptr);
-  if (!spare)
-    division.participants = division.chunks = 1;
-  std::atomic<bool> valid{true};
-  {
-    WithoutGil released(bins.size > kLongWork);
-    in_parallel(division, [&](Share &share) {
-      int64_t *own = share.participant ? spare + (share.participant - 1) * spacing : counts;
-      for (int64_t chunk; share.next(chunk);)
-        if (!add_up(bins, part_start(bins.size, division.chunks, chunk),
-                    part_start(bins.size, division.chunks, chunk + 1), own, length,
-                    [](int64_t) { return 1; }))
-          valid = false;
-    });
-    for (int64_t other = 0; spare && other < others; ++other)
-      for (int64_t bin = 0; bin < length; ++bin)
-        counts[bin] += spare[other * spacing + bin];
-  }
-  release_buffer(spare);
-  return valid;
-}
-
 // Null if a bin is not below `length`.
 Array *count_unsurveyed(const Vector<uint64_t> bins, const int64_t *weights, int64_t length) {
   Array *result = sot_array_new(weights ? NPY_DOUBLE : NPY_INTP, 1, &length, true);
@@ -231,7 +203,11 @@ Array *count_unsurveyed(const Vector<uint64_t> bins, const int64_t *weights, int
     valid = add_up(bins, 0, bins.size, reinterpret_cast<double *>(result->data), length,
                    [terms = Vector<double>(weights)](int64_t i) { return terms[i]; });
   } else {
-    valid = count_apart(bins, reinterpret_cast<int64_t *>(result->data), length);
+    valid =
+        count_apart(bins.size, 0.6, reinterpret_cast<int64_t *>(result->data), length,
+                    [=](int64_t first, int64_t end, int64_t *counts) {
+                      return add_up(bins, first, end, counts, length, [](int64_t) { return 1; });
+                    });
   }
   return valid ? result : (sot_array_release(result), nullptr);
 }

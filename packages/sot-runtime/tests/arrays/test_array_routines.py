@@ -1,9 +1,13 @@
 """Gathers, scatters, masks and searches at sizes that threads share and vectors fill."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from array_harness import agree, function_of, observe, sample
 
+import sot_runtime as sot
+from sot_runtime._lower.host.function import LOWERINGS
 from sot_runtime._native import _machine
 
 N = 70_001
@@ -21,14 +25,14 @@ def three_threads():
     _machine.set_threads(before)
 
 
-def agree_on_all(source, *calls):
+def agree_on_all(source, *calls, native=True):
     """Compiles once, so the calls' arguments must be of the same types."""
-    compiled = agree(source, *calls[0])
+    compiled = agree(source, *calls[0], native=native)
     for args in calls[1:]:
         assert observe(compiled, args) == observe(function_of(source), args)
 
 
-@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8", "c16"])
 def test_masks_of_any_density_select_and_place(dtype):
     a, b = sample(N, dtype=dtype), sample(N, dtype=dtype, seed=1)
     masks = [RNG.random(N) < density for density in (0.5, 0, 0.01, 1)]
@@ -96,3 +100,66 @@ def test_many_keys_are_sought_in_any_table():
 )
 def test_what_a_routine_refuses_is_left_to_numpy(case):
     agree(*case, native=False)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_powers_of_negative_numbers_keep_numpys_bits(dtype):
+    odd = [0.0, -0.0, np.nan, -np.inf, -1.0, -2.0, -1e-30, -1e30, -1e-40, np.nextafter(-1, 0)]
+    ordinary = (X[:9000] * np.exp(X[9000:18000] / 40) / 9).astype(dtype)
+    exponents = RNG.choice([*range(-34, 35), 0.5, 2.5, np.inf, np.nan], 9000).astype(dtype)
+    bases = np.resize(np.array(odd, dtype), 9000)
+    source = "a**3, a**4, a**-3, a**7, a**c, a**b, a[::-2] ** 5"
+    calls = [(ordinary, exponents, 17.0), (bases, exponents, -2.0), (ordinary, exponents, 1.5)]
+    agree_on_all(source, *calls)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i2", "f4", "f8"])
+def test_walks_along_an_axis_are_shared(dtype):
+    source = """b = a.reshape(-1, 7)
+x = a.argmax(0), a.argmin(1), a.argmax(2), b.argmin(1), a.cumsum(0), a.cumsum(1), b.cumsum(1)
+return x, np.maximum.accumulate(a, 1), np.minimum.accumulate(b, 1)"""
+    a = sample(3, 70, 601, dtype=dtype) // 1 if dtype[0] == "f" else sample(3, 70, 601, dtype=dtype)
+    a[1, ::9, ::5] = np.nan if dtype[0] == "f" else 0
+    agree(source, a)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i8", "f4", "f8"])
+def test_sorts_break_ties_as_numpy_does(dtype):
+    source = """x = np.sort(a), np.sort(a, 0), a.argsort(), np.argsort(a, axis=0), np.sort(a, None)
+return x, a.argsort(kind='stable'), np.sort(a, kind='stable'), np.sort(a[:, :0])"""
+    a = sample(17, 1500).round().astype(dtype) if dtype != "u1" else sample(17, 1500, dtype=dtype)
+    a[3] = np.sort(a[3])
+    a[5, ::7] = np.nan if dtype[0] == "f" else 0
+    agree(source, a)
+
+
+def test_integers_are_grouped():
+    source = "np.unique(a), np.unique(a, return_inverse=True, return_counts=True)"
+    agree_on_all(source, (SPREAD,), (SPREAD % 5 - 2,), (SPREAD * 0,), (SPREAD[:1],), (SPREAD[:0],))
+
+
+def test_segments_are_reduced():
+    source = (
+        "np.add.reduceat(a, b), np.maximum.reduceat(a[::-1], b), np.multiply.reduceat(b, [0, 5])"
+    )
+    starts = np.sort(SPREAD[:900])
+    calls = [(X, starts), (X, SPREAD[:30]), (X, starts - 999), (abs(X) * 1e306, starts)]
+    agree_on_all(source, *calls)
+
+
+def test_a_number_on_an_edge_falls_in_numpys_bin(monkeypatch):
+    source = (
+        "np.histogram(a), np.histogram(a, 70, (-3, 4.0)), np.histogram(b, bins=c, range=[0, 900])"
+    )
+    arrays = [X.round(1), X * 0, 1 + X * 1e-15, np.append(X, np.nan)]
+    monkeypatch.setitem(LOWERINGS, "histogram", Mock(wraps=LOWERINGS["histogram"]))
+    assert not sot.stats(agree(source, arrays[0], SPREAD, 30, native=False)).side_exits
+    assert LOWERINGS["histogram"].call_count == 3  # only the edges are found by a call
+    agree_on_all(source, *((a, SPREAD, 30) for a in arrays), (X, SPREAD, 0), native=False)
+
+
+@pytest.mark.parametrize("kind", [np.random.PCG64, np.random.PCG64DXSM])
+def test_bulk_draws_are_the_generators_own(kind):
+    source = """x = a.integers(9, size=3), a.random(b), a.normal(1, 0.3, b), a.standard_normal(b)
+return x, a.uniform(-2, 5, b), a.exponential(3, b), a.standard_exponential(b), a.integers(9)"""
+    agree(source, np.random.Generator(kind(0)), N)

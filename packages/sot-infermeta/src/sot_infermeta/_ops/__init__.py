@@ -1,6 +1,7 @@
 """The built-in op table. Each rule is followed by its NumPy reference kernel."""
 
 from . import (
+    along_axes,
     arranging,
     control,
     elementwise,
@@ -16,6 +17,7 @@ from . import (
 )
 
 __all__ = [
+    "along_axes",
     "arranging",
     "control",
     "elementwise",

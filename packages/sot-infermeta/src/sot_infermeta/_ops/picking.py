@@ -29,7 +29,7 @@ _FINDS = Effect.READS | Effect.ALLOCATES
 UPDATES = ("assign", "add", "subtract", "multiply", "maximum", "minimum")
 
 
-def _require_vector(x: MetaTensor, name: str, dtype: Any = None) -> None:
+def require_vector(x: MetaTensor, name: str, dtype: Any = None) -> None:
     require_array(x, name)
     if x.ndim != 1 or (dtype is not None and x.dtype != dtype):
         raise wrong_operand(name, f"a vector of {np.dtype(dtype or x.dtype)}", x)
@@ -74,7 +74,7 @@ def scatter(
     x: MetaTensor, values: MetaTensor, indices: list[MetaTensor], update: str, config: MetaConfig
 ) -> None:
     shape = _picked_shape(x, indices, config)
-    _require_vector(indices[0], "an index")
+    require_vector(indices[0], "an index")
     if update not in UPDATES:
         raise ValueError(f"update must be one of {', '.join(UPDATES)}, not {update!r}")
     _require_fit(values, x, shape, config)
@@ -101,7 +101,7 @@ def _scatter(x: Array, values: Value, indices: list[Array], update: str) -> None
 @declare("take", OTHER, _FINDS | Effect.EXITS)
 def take(x: MetaTensor, index: MetaTensor, axis: int, out: Out[MetaTensor]) -> None:
     require_array(x)
-    _require_vector(index, "index", np.int64)
+    require_vector(index, "index", np.int64)
     along = normalize_axis_index(axis, x.ndim)
     shape = (*x.shape[:along], *index.shape, *x.shape[along + 1 :])
     out.set(MetaTensor(x.dtype, shape, C, x.place))
@@ -109,7 +109,7 @@ def take(x: MetaTensor, index: MetaTensor, axis: int, out: Out[MetaTensor]) -> N
 
 @take.kernel()
 def _take(x: Array, index: Array, axis: int, out: Out[Array]) -> None:
-    out.set(x.take(*_in_range(np.moveaxis(x, axis, 0), [index]), axis))
+    out.set(x.take(_in_range(np.moveaxis(x, axis, 0), [index])[0], axis))
 
 
 def _require_mask(mask: MetaTensor) -> None:
@@ -185,12 +185,12 @@ def _nonzero(mask: Array, out: Out[Array]) -> None:
 def bincount(
     x: MetaTensor, length: MetaTensor, weights: list[MetaTensor], out: Out[MetaTensor]
 ) -> None:
-    _require_vector(x, "x", np.int64)
+    require_vector(x, "x", np.int64)
     require_ints([length], "a length")
     if len(weights) > 1:
         raise TypeError(f"bincount takes at most one array of weights, not {len(weights)}")
     for each in weights:
-        _require_vector(each, "weights", np.float64)
+        require_vector(each, "weights", np.float64)
     out.set(MetaTensor(np.float64 if weights else np.intp, (unknown_size(),), C, x.place))
 
 
@@ -203,7 +203,7 @@ def _bincount(x: Array, length: Value, weights: list[Array], out: Out[Array]) ->
 
 @declare("searchsorted", OTHER, _FINDS)
 def searchsorted(table: MetaTensor, keys: MetaTensor, right: bool, out: Out[MetaTensor]) -> None:
-    _require_vector(table, "table")
+    require_vector(table, "table")
     require_dense([keys])
     require_same_dtype(table, keys)
     out.set(array_or_element(np.dtype(np.intp), keys.shape, C, table.place))
@@ -223,8 +223,8 @@ def interp(
     right: MetaTensor,
     out: Out[MetaTensor],
 ) -> None:
-    _require_vector(xs, "xs", np.float64)
-    _require_vector(ys, "ys", np.float64)
+    require_vector(xs, "xs", np.float64)
+    require_vector(ys, "ys", np.float64)
     require_dense([keys])
     require_scalar(left, "left")
     require_scalar(right, "right")

@@ -52,7 +52,7 @@ def result_value(h: HostFunction, stmt: ApiStatement, space: str) -> str | None:
     return None if is_array(result) else h.from_memory(space, type_of(result).dtype)
 
 
-def _operand(h: HostFunction, array: Symbol) -> str:
+def operand(h: HostFunction, array: Symbol) -> str:
     return f"ptr {h.words(h.describe(array))}"
 
 
@@ -65,7 +65,7 @@ def _scalar_space(h: HostFunction, scalar: Symbol) -> str:
     return h.store_words(h.reserve(type_of(scalar).dtype.itemsize), [h.stored(scalar)])
 
 
-def _elements(h: HostFunction, symbol: Symbol) -> tuple[str, tuple[str, ...]]:
+def elements(h: HostFunction, symbol: Symbol) -> tuple[str, tuple[str, ...]]:
     """The address and shape of a scalar, or of an array in C order."""
     if not is_array(symbol):
         return _scalar_space(h, symbol), ()
@@ -83,7 +83,7 @@ def _picks(h: HostFunction, x: Symbol, indices: Sequence[Symbol]) -> list[str]:
         words += [f"ptr {array.data}", f"i64 {array.strides[0] if len(array.shape) == 1 else 8}"]
     return [
         *integers(type_of(x).dtype.itemsize, type_of(x).ndim),
-        _operand(h, x),
+        operand(h, x),
         *integers(len(indices), count(h, h.arrays[indices[0]].shape)),
         f"ptr {h.words(words)}",
     ]
@@ -99,12 +99,12 @@ def _gather(h: HostFunction, stmt: ApiStatement) -> None:
 @lowers("take")
 def _take(h: HostFunction, stmt: ApiStatement) -> None:
     (x, index), axis = stmt.inputs, stmt.attr("axis")
-    (data, shape), positions = _elements(h, x), h.arrays[index]
+    (data, shape), positions = elements(h, x), h.arrays[index]
     before, after = shape[:axis], shape[axis + 1 :]
     out = result_space(h, stmt, [*before, *positions.shape, *after])
     arguments = [f"i64 {type_of(x).dtype.itemsize}", f"ptr {data}"]
     arguments += integers(count(h, before), shape[axis], count(h, after))
-    require_done(h, h.call("i64", "sot_take", *arguments, _operand(h, index), f"ptr {out}"), stmt)
+    require_done(h, h.call("i64", "sot_take", *arguments, operand(h, index), f"ptr {out}"), stmt)
 
 
 def _source(h: HostFunction, values: Symbol, rank: int) -> str:
@@ -127,13 +127,13 @@ def _scatter(h: HostFunction, stmt: ApiStatement) -> None:
 
 @lowers("count_true")
 def _count_true(h: HostFunction, stmt: ApiStatement) -> str:
-    data, shape = _elements(h, stmt.inputs[0])
+    data, shape = elements(h, stmt.inputs[0])
     return h.call("i64", "sot_count_true", f"ptr {data}", f"i64 {count(h, shape)}")
 
 
 def _selection(h: HostFunction, x: Symbol, mask: Symbol, selected: Symbol) -> list[str]:
     """The arguments that the routines for masks begin with. The mask's axes count as one."""
-    array, (data, spanned) = h.arrays[x], _elements(h, mask)
+    array, (data, spanned) = h.arrays[x], elements(h, mask)
     if len(spanned) > 1:
         _require_c_order(x)
     shape = [count(h, spanned), *array.shape[len(spanned) :]]
@@ -181,22 +181,22 @@ def _view_or_copy(h: HostFunction, stmt: ApiStatement) -> None:
 def _nonzero(h: HostFunction, stmt: ApiStatement) -> None:
     (mask,) = stmt.inputs
     _require_c_order(mask)
-    _own_result(h, stmt, "sot_nonzero", f"i64 {type_of(mask).ndim}", _operand(h, mask))
+    _own_result(h, stmt, "sot_nonzero", f"i64 {type_of(mask).ndim}", operand(h, mask))
 
 
 @lowers("bincount")
 def _bincount(h: HostFunction, stmt: ApiStatement) -> None:
     x, length, *weights = stmt.inputs
-    terms = _operand(h, weights[0]) if weights else "ptr null"
-    _own_result(h, stmt, "sot_bincount", _operand(h, x), terms, f"i64 {h.values[length]}")
+    terms = operand(h, weights[0]) if weights else "ptr null"
+    _own_result(h, stmt, "sot_bincount", operand(h, x), terms, f"i64 {h.values[length]}")
 
 
 @lowers("searchsorted")
 def _searchsorted(h: HostFunction, stmt: ApiStatement) -> str | None:
     table, keys = stmt.inputs
-    dtype, (data, shape) = type_of(table).dtype, _elements(h, keys)
+    dtype, (data, shape) = type_of(table).dtype, elements(h, keys)
     out = result_space(h, stmt, shape)
-    arguments = [*integers(dtype.itemsize, ord(dtype.kind)), _operand(h, table)]
+    arguments = [*integers(dtype.itemsize, ord(dtype.kind)), operand(h, table)]
     arguments += integers(int(stmt.attr("right")), count(h, shape))
     h.call("void", "sot_searchsorted", *arguments, f"ptr {data}", f"ptr {out}")
     return result_value(h, stmt, out)
@@ -205,9 +205,9 @@ def _searchsorted(h: HostFunction, stmt: ApiStatement) -> str | None:
 @lowers("interp")
 def _interp(h: HostFunction, stmt: ApiStatement) -> str | None:
     keys, xs, ys, left, right = stmt.inputs
-    data, shape = _elements(h, keys)
+    data, shape = elements(h, keys)
     out = result_space(h, stmt, shape)
-    table = _operand(h, xs), _operand(h, ys), h.stored(left), h.stored(right)
+    table = operand(h, xs), operand(h, ys), h.stored(left), h.stored(right)
     h.call("void", "sot_interp", *table, f"i64 {count(h, shape)}", f"ptr {data}", f"ptr {out}")
     return result_value(h, stmt, out)
 

@@ -1,12 +1,14 @@
-"""Finding NumPy's own code for linear algebra and random draws."""
+"""Finding NumPy's own code for linear algebra, Fourier transforms and random draws."""
 
 import ctypes
 import importlib
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
 from sot_runtime._lower.kernels.kernel import find_loop
+from sot_runtime._lower.kernels.ops import DType
 
 _LINALG = importlib.import_module("numpy.linalg._umath_linalg")
 
@@ -45,3 +47,17 @@ def linalg_loop_name(function: str, last_rank: int) -> str:
 def find_linalg_loop(name: str) -> tuple[int, int] | None:
     ufunc = linalg_ufunc(name)
     return find_loop(ufunc, [np.dtype(np.float64)] * ufunc.nargs)
+
+
+def _transform(name: str) -> np.ufunc:
+    ufunc: np.ufunc = getattr(importlib.import_module("numpy.fft._pocketfft_umath"), name)
+    return ufunc
+
+
+def find_fourier_loop(name: str, dtypes: Sequence[DType]) -> tuple[int, int] | None:
+    return find_loop(_transform(name), dtypes)
+
+
+def fourier_precision(name: str, dtypes: Sequence[DType]) -> DType:
+    """The real dtype in which NumPy transforms, given those of the signal, factor and result."""
+    return _transform("rfft_n_even" if name == "rfft" else name).resolve_dtypes(tuple(dtypes))[1]
