@@ -1,6 +1,7 @@
 #include <nanobind/nanobind.h>
 
 #include "cache.h"
+#include "containers.h"
 #include "generators.h"
 #include "hidden.h"
 #include "jit_function.h"
@@ -48,5 +49,7 @@ NB_MODULE(_frames, m) {
   symbols["sot_call_method_at"] = address_of(sot_call_method_at);
   symbols["sot_attention"] = address_of(sot_attention);
   symbols["sot_poll"] = address_of(sot_poll);
+  if (!sot::add_sequence_symbols(symbols.ptr()) || !sot::add_table_symbols(symbols.ptr()))
+    throw nb::python_error();
   m.attr("SYMBOLS") = symbols;
 }

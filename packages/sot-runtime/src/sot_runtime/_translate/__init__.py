@@ -33,6 +33,7 @@ from .python import (  # noqa: F401
     iterator_rules,
     python_builtins,
     python_methods,
+    text_rules,
 )
 from .python.calls import new_frame
 from .resumption import take_up

@@ -14,6 +14,7 @@ from sot_sir import Jump, Symbol
 from sot_symbolic import DimExpr
 
 from .arrays import arithmetic
+from .core import unlike
 from .core.in_graph import list_items
 from .core.kinds import weakest_layout
 from .core.state import Frame, State
@@ -275,9 +276,13 @@ def _jump(
 class Join(_Walk):
     """The most exact state that describes all of `states`. Making it emits nothing."""
 
-    def __init__(self, t: Tracer, states: Sequence[State], real: int) -> None:
-        """Only the first `real` states lead here. The rest just widen the result."""
+    def __init__(self, t: Tracer, states: Sequence[State], real: int, boxes: bool = False) -> None:
+        """Only the first `real` states lead here. The rest just widen the result.
+
+        With `boxes`, numbers of unlike classes merge too, as objects.
+        """
         super().__init__(t, states)
+        self.boxes = boxes
         self.params: list[Symbol] = []
         self.fresh_sizes: set[DimExpr] = set()
         self._leaves: dict[tuple[Hashable, ...], tuple[Value, Sequence[Value]]] = {}
@@ -331,6 +336,10 @@ class Join(_Walk):
 
     def _parameter_for(self, values: Sequence[Value]) -> Value:
         present = [value for value in values if value is not _HOLE]
+        if form := unlike.common_form(self.t, present, self.boxes):
+            return replace(form, symbol=self._param(OBJECT))
+        if any(map(unlike.is_undecided, present)):
+            raise Mismatch
         if any(isinstance(value, Opaque) for value in present):
             return self._object(present)
         types = [v.type if is_array(v) else scalar_type(v) for v in present]
@@ -424,6 +433,9 @@ class Fit(_Walk):
         if isinstance(parameter, Opaque):
             cls = type(value.value) if isinstance(value, Const) else getattr(value, "cls", None)
             if parameter.cls not in (None, cls):
+                raise Mismatch
+            boxes = self._header.boxes
+            if parameter.alternatives and not unlike.admits(self.t, parameter, value, boxes):
                 raise Mismatch
             return parameter
         assert isinstance(parameter, Traced)

@@ -150,16 +150,17 @@ class Scheduler:
 
     # Joins
 
-    def _join(self, states: list[State], real: int) -> Join | None:
+    def _join(self, states: list[State], real: int, boxes: bool = False) -> Join | None:
         while True:
             try:
-                return Join(self._t, states, real)
+                return Join(self._t, states, real, boxes)
             except Break:
                 return None
             except Mismatch as mismatch:
                 if not mismatch.refs:
                     return None
-                if real < len(states) and mismatch.forget:  # a container grows in a loop
+                is_short = self._t.unrollable[-1:] == [states[0].position]
+                if real < len(states) and mismatch.forget and is_short:  # a container grows in it
                     self._t.wish_unrolled()
                 for state, ref in zip(states, mismatch.refs, strict=True):
                     self._t.begin(state)
@@ -168,17 +169,18 @@ class Scheduler:
                     else:
                         self._t.box(ref)
 
-    def _merged(self, paths: list[_Path]) -> list[_Path]:
+    def _merged(self, paths: list[_Path], boxes: bool = False) -> list[_Path]:
         if len(paths) == 1 or not any(path.may_merge for path in paths):
             return paths
+        arrived = paths
         groups: list[list[_Path]] = []
         joins: list[Join | None] = []
-        if whole := self._join([path.state for path in paths], len(paths)):
+        if whole := self._join([path.state for path in paths], len(paths), boxes):
             groups, joins, paths = [paths], [whole], []
         for path in paths:
             for index, group in enumerate(groups):
                 states = [member.state for member in (*group, path)]
-                if join := self._join(states, len(states)):
+                if join := self._join(states, len(states), boxes):
                     group.append(path)
                     joins[index] = join
                     break
@@ -186,6 +188,8 @@ class Scheduler:
                 groups.append([path])
                 joins.append(None)
 
+        if len(groups) > MAX_VERSIONS and not boxes:
+            return self._merged(arrived, boxes=True)
         merged = []
         for group, join in zip(groups, joins, strict=True):
             if join is not None:
@@ -254,8 +258,9 @@ class Scheduler:
         t, entry = self._t, path.state.copy()
         loop, prefix = entry.frame.code.loops[entry.frame.pc], entry.position[:-1]
         witnesses = [self._expected_change(entry, loop)]
+        boxes = path.loop_version >= MAX_LOOP_VERSIONS - 2  # a value does not settle on a class
         for widenings in range(_MAX_WIDENINGS, -1, -1):
-            joined = self._join([entry, *witnesses], 1)
+            joined = self._join([entry, *witnesses], 1, boxes)
             assert joined is not None
             header = joined
             body, shared_reads = _Region(prefix, loop), t.shared_reads
@@ -269,7 +274,7 @@ class Scheduler:
             for state, fit in zip(body.back, fits, strict=True):
                 if fit is None and widenings:
                     trial = [each.copy() for each in (entry, *witnesses, state)]
-                    if self._join(trial, 1):
+                    if self._join(trial, 1, boxes):
                         entry, *witnesses = trial
             if len(witnesses) == known:
                 break

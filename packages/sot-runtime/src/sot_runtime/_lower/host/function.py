@@ -18,6 +18,7 @@ from sot_sir import AliasAnalysis, ApiStatement, Snapshot, StatementIR, Statemen
 
 from .float_errors import FloatWatch
 from .ownership import Ownership, is_object
+from .references import decrement, increment
 
 Leaf: TypeAlias = tuple[str | int, ...]
 MAX_SMALL_ELEMENTS = 64
@@ -255,7 +256,7 @@ class HostFunction:
     def retain(self, symbol: Symbol) -> str:
         pointer = self.pointer(symbol)
         if is_object(symbol):
-            self.call("void", "Py_IncRef", f"ptr {pointer}")
+            increment(self.out, pointer)
         else:
             count = self.out.value(f"add i64 {self.word(pointer, 0)}, 1")
             self.out.line(f"store i64 {count}, ptr {pointer}")
@@ -267,6 +268,9 @@ class HostFunction:
             self.settle_floats()  # its snapshot may name them
         for symbol in symbols:
             self.disown(symbol)
+            if is_object(symbol) and self.in_loop:
+                decrement(self.out, self.pointer(symbol))
+                continue
             name = "Py_DecRef" if is_object(symbol) else "sot_array_release"
             self.call("void", name, f"ptr {self.pointer(symbol)}")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 
 from sot_infermeta import DataLayout, MetaTensor, ValueKind
@@ -9,13 +10,15 @@ from sot_runtime._lower.kernels import llvm_type
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_sir import ApiStatement, MethodStatement, Snapshot, Statement, Symbol
 
-from . import math_functions  # noqa: F401  (it fills LOWERINGS)
+from . import containers, math_functions  # noqa: F401  (they fill LOWERINGS)
+from .control import Detour
 from .function import LIKELY, HostFunction, lowers
 from .ownership import is_object
 
 _LAYOUT_CODES = {DataLayout.C: 0, DataLayout.F: 1, DataLayout.ORDERED: 2, DataLayout.ANY: 3}
 # Python's complex numbers and NumPy's scalars keep their value right after the object's header.
 _NUMBER_OFFSET = object.__basicsize__
+_CLASS_OFFSET = _NUMBER_OFFSET - 8
 _PYTHON_CODES = {"b": -1, "i": -2, "f": -3}
 
 
@@ -74,14 +77,50 @@ def unbox_scalar(h: HostFunction, source: str, type_: MetaTensor) -> tuple[str, 
     return h.out.value(f"icmp ne i64 {matches}, 0"), h.from_memory(cell, type_.dtype)
 
 
+def _is_of_class(h: HostFunction, source: str, cls: str) -> str:
+    return h.out.value(f"icmp eq ptr {h.word(source, _CLASS_OFFSET, 'ptr')}, {cls}")
+
+
+@lowers("has_class")
+def _has_class(h: HostFunction, stmt: ApiStatement) -> str:
+    source, cls = stmt.inputs
+    return _is_of_class(h, h.values[source], h.values[cls])
+
+
+def _int_value(h: HostFunction, source: str, type_: MetaTensor, at: Snapshot | None) -> str:
+    """An int has a word for its sign and its count of digits, and then the digits."""
+    out, detour, head = h.out, Detour(h), h.word(source, _NUMBER_OFFSET)
+    if sys.version_info >= (3, 12):
+        detour.unless(out.value(f"icmp ult i64 {head}, 16"))
+        sign = out.value(f"sub i64 1, {out.value(f'and i64 {head}, 3')}")
+    else:
+        detour.unless(out.value(f"icmp ult i64 {out.value(f'add i64 {head}, 1')}, 3"))
+        sign = head
+    digit = f"i{8 * sys.int_info.sizeof_digit}"
+    size = out.value(f"zext {digit} {h.word(source, _NUMBER_OFFSET + 8, digit)} to i64")
+    detour.turn(h.multiply(sign, size))
+    fits, value = unbox_scalar(h, source, type_)
+    h.require(fits, at)
+    return detour.join(["i64"], [value])[0]
+
+
+def _scalar_value(h: HostFunction, source: str, type_: MetaTensor, at: Snapshot | None) -> str:
+    is_python = type_.kind is ValueKind.PYTHON_SCALAR
+    cls = type(type_.dtype.type().item()) if is_python else type_.dtype.type
+    h.require(_is_of_class(h, source, h.object_constant(cls)), at)
+    if cls is bool:
+        return h.out.value(f"icmp eq ptr {source}, {h.object_constant(True)}")
+    if cls is int:
+        return _int_value(h, source, type_, at)
+    return h.from_memory(h.offset(source, _NUMBER_OFFSET), type_.dtype)
+
+
 @lowers("unbox")
 def _unbox(h: HostFunction, stmt: ApiStatement) -> str | None:
     source, (result,) = h.values[stmt.inputs[0]], stmt.outputs
     type_ = type_of(result)
     if not is_array(result):
-        matches, value = unbox_scalar(h, source, type_)
-        h.require(matches, stmt.snapshot)
-        return value
+        return _scalar_value(h, source, type_, stmt.snapshot)
     codes = type_.dtype.num, type_.ndim, _LAYOUT_CODES[type_.layout]
     handle = h.call("ptr", "sot_array_unbox", f"ptr {source}", *(f"i64 {code}" for code in codes))
     h.own(result, h.non_null(handle, stmt.snapshot))

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from types import CodeType
 
-from .kinds import Kind, common_kind, kind_of
+from .kinds import Kind, either, kind_of
 
 
 @dataclass(slots=True)
@@ -15,6 +15,7 @@ class Experience:
     # For each place that was read, its size (or a string's hash) in each translation.
     _history: dict[Hashable, dict[int, int]] = field(default_factory=dict)
     results: dict[Hashable, Kind] = field(default_factory=dict)
+    revisions: int = 0  # of `results`, by what the program was seen to store
     # A list was edited after it was found in a run-time container, so it may be any real list.
     edits_found_lists: bool = False
     tells_tuples_apart: bool = False  # the program compares tuples by identity
@@ -28,5 +29,4 @@ class Experience:
         return history
 
     def learn(self, call: Hashable, result: object) -> None:
-        kind = kind_of(result)
-        self.results[call] = common_kind(self.results.get(call, kind), kind) or kind
+        self.results[call] = either(self.results.get(call), kind_of(result))

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sot_infermeta import MetaTensor, ValueKind
-from sot_sir import Snapshot, Symbol
+from sot_infermeta import MetaTensor
+from sot_sir import Symbol
 
-from . import library, numbers
+from . import library
 from .exits import Then
 from .kinds import (
-    ANY_SIZE,
     Empty,
     Kind,
     ListKind,
@@ -26,7 +26,9 @@ from .kinds import (
     kind_of,
     kind_of_type,
     likeliest,
+    unshared,
 )
+from .narrowing import typed
 from .probing import guess_kind, muted
 from .standard_library import OPAQUE_CLASSES, VIEWS
 from .stops import Break, Raises
@@ -34,22 +36,27 @@ from .tracer import Tracer
 from .values import (
     INT,
     MAX_RANK,
-    NONE,
     Composite,
     Const,
     Opaque,
-    Record,
     Ref,
     Traced,
     Unread,
     Value,
     constant,
-    is_traced,
     is_tuple,
 )
 
 _COPIERS = (list, sorted, operator.add, operator.mul)  # a list that these give is always new
 MAX_KNOWN_ITEMS = 32  # a longer list is left to the run
+
+
+def _count_items(items: list[Any], kind: Kind) -> int:
+    """A table of numbers is as long as all its rows."""
+    row = kind.element if isinstance(kind, ListKind) else None
+    item = row.element if isinstance(row, ListKind) else None
+    is_table = isinstance(item, MetaTensor) and not item.ndim and items and type(items[0]) is list
+    return len(items) * max(len(items[0]), 1) if is_table else len(items)
 
 
 def list_items(t: Tracer, ref: Ref) -> tuple[Value, ...] | None:
@@ -62,7 +69,7 @@ def list_items(t: Tracer, ref: Ref) -> tuple[Value, ...] | None:
     kind = t.graph.kinds.setdefault(record.symbol, kind_of(t.inputs.example(record.symbol)))
     varies = t.inputs.length_varies(record.symbol) or t.experience.edits_found_lists
     is_data = varies and is_plain_kind(kind)
-    if is_data or len(t.inputs.example(record.symbol)) > MAX_KNOWN_ITEMS:
+    if is_data or _count_items(t.inputs.example(record.symbol), kind) > MAX_KNOWN_ITEMS:
         return None
     length = t.inputs.require_length(record.symbol)
     return tuple(t.inputs.item(record.symbol, index) for index in range(length))
@@ -84,8 +91,10 @@ def kind_of_value(t: Tracer, value: Value, depth: int = 0) -> Kind:
             return kind_of(t.inputs.example(value.symbol))
         case Traced():
             return kind_of_type(value.type)
+        case Opaque() if value.alternatives:
+            return likeliest(value.alternatives)
         case Opaque():
-            is_container = value.cls in OPAQUE_CLASSES
+            is_container = value.cls in OPAQUE_CLASSES or value.cls is defaultdict
             return value.cls if is_container else t.graph.kinds.get(value.symbol, value.cls)
         case Composite() if issubclass(value.cls, tuple):
             return TupleKind(
@@ -113,14 +122,6 @@ def element_kind(t: Tracer, container: Value, depth: int = 0) -> Kind:
                 return contents_of(example.values() if record.cls is dict else example).element
     known = None if symbol is None else t.graph.kinds.get(symbol)
     return known.element if isinstance(known, ListKind) else None
-
-
-def note_elements(t: Tracer, symbol: Symbol, items: Sequence[Value]) -> None:
-    """Keep up the expectation of what a run-time container holds."""
-    known = t.graph.kinds.get(symbol)
-    known = known if isinstance(known, ListKind) else ListKind(Empty)
-    kinds = [known.element, *(kind_of_value(t, item) for item in items)]
-    t.graph.kinds[symbol] = replace(known, element=likeliest(kinds))
 
 
 def is_plain(t: Tracer, value: Value, depth: int = 0) -> bool:
@@ -182,7 +183,7 @@ def result_of(
     else:
         t.expected[symbol] = function and guess_kind(t, function, args, kwargs)
     if function not in _COPIERS and any(isinstance(arg, Ref | Opaque | Composite) for arg in args):
-        t.expected[symbol] = _unshared(t.expected[symbol])
+        t.expected[symbol] = unshared(t.expected[symbol])
     return Opaque(symbol, origins=frozenset([origin]))
 
 
@@ -200,6 +201,13 @@ def _literal_of(value: Value) -> Any:
         parts = list(map(_literal_of, value.parts))
         return tuple(parts) if value.cls is tuple else value.cls(*parts)
     raise LookupError
+
+
+def is_literal(t: Tracer, value: Value) -> bool:
+    value = t.read(value)
+    if isinstance(value, Composite) and (is_tuple(value) or value.cls is slice):
+        return all(is_literal(t, part) for part in value.parts)
+    return isinstance(value, Const)
 
 
 def _read_deeply(t: Tracer, value: Value) -> Value:
@@ -292,53 +300,6 @@ def certain(t: Tracer, function: Any, type_: MetaTensor, *args: Value) -> Value:
     return Traced(t.emit("unbox", t.call(Const(function), args, {}), like=type_))
 
 
-def _is_of_class(t: Tracer, symbol: Symbol, cls: type) -> Value:
-    return Traced(t.emit("same", t.call_quietly(type, symbol), t.graph.constant(cls, boxed=True)))
-
-
-def _typed(t: Tracer, symbol: Symbol, kind: Kind, miss: Snapshot) -> Value | None:
-    if isinstance(kind, MetaTensor):
-        is_array = kind.kind is ValueKind.ARRAY
-        if is_traced(kind):
-            shape = [t.graph.new_size() if size == ANY_SIZE else size for size in kind.shape]
-            return Traced(t.emit("unbox", symbol, snapshot=miss, like=kind.replace(shape=shape)))
-        cls = np.ndarray if is_array else kind.dtype.type
-    elif isinstance(kind, TupleKind):
-        cls = kind.cls
-    elif isinstance(kind, ListKind):
-        cls = list
-    elif kind is None or kind is Empty:
-        return None
-    else:
-        cls = kind
-    t.check(_is_of_class(t, symbol, cls), miss)
-    if cls not in OPAQUE_CLASSES:
-        t.graph.kinds[symbol] = kind
-    if isinstance(kind, ListKind):
-        return t.allocate(Record(list, items=None, symbol=symbol))
-    if isinstance(kind, TupleKind):
-        length = Traced(t.emit("unbox", t.call_quietly(len, symbol), snapshot=miss, like=INT))
-        t.check(numbers.compute(t, "eq", length, len(kind.parts)), miss)
-        parts = []
-        for index, part in enumerate(kind.parts):
-            item = t.call_quietly(operator.getitem, symbol, t.graph.constant(index, boxed=True))
-            parts.append(_typed(t, item, _unshared(part), miss) or Opaque(item))
-        return Composite(cls, tuple(parts), whole=symbol)
-    return NONE if cls is type(None) else Opaque(symbol, cls)
-
-
-def _unshared(kind: Kind) -> Kind:
-    return replace(kind, found=True) if isinstance(kind, ListKind) else kind
-
-
-def element_of(t: Tracer, symbol: Symbol, container: Value, guess: Kind = None) -> Opaque:
-    """The result of a call that takes something out of `container`, typed like any other."""
-    origin = t.origin(len(t.expected), "element")
-    expected = t.experience.results.get(origin) or guess or element_kind(t, container)
-    t.expected[symbol] = _unshared(expected)
-    return Opaque(symbol, origins=frozenset([origin]))
-
-
 def type_results(t: Tracer) -> None:
     """Type what the last instruction's calls left on the stack. The calls are never made again:
     if a result is of another kind, other compiled code takes over from here."""
@@ -350,7 +311,7 @@ def type_results(t: Tracer) -> None:
 
     def settle(value: Value) -> Value:
         if isinstance(value, Opaque) and value.cls is None and value.symbol in expected:
-            return _typed(t, value.symbol, expected[value.symbol], miss) or value
+            return typed(t, value, expected[value.symbol], miss)
         if isinstance(value, Composite):
             parts = tuple(map(settle, value.parts))
             return value if parts == value.parts else replace(value, parts=parts)

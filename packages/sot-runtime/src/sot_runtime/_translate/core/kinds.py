@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,12 +13,13 @@ from sot_infermeta import DataLayout, MetaTensor, ValueKind
 from sot_symbolic import DimExpr
 
 from .standard_library import OPAQUE_CLASSES
-from .values import INT, MAX_STATIC_SIZE
+from .values import INT, MAX_STATIC_SIZE, is_python, python_class
 
 ANY_SIZE = DimExpr.symbol("any")
 MAX_TUPLE = 64
 _SAMPLED_ITEMS = 16
 _MAX_DEPTH = 4
+_MAX_ALTERNATIVES = 4
 
 # Classes whose operations run none of the user's code.
 _PLAIN = frozenset({str, bytes, complex, int, float, bool, type(None), type(...), range, slice})
@@ -31,22 +32,37 @@ class TupleKind:
     parts: tuple[Kind, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class ListKind:
-    """Also describes what any other run-time container or iterator gives."""
-
-    element: Kind  # `Empty` until an element has been seen
-    found: bool = (
-        False  # taken out of a container, so it may be a list that is known by another route
-    )
-
-
 class Empty:
     """The element of a list that has none."""
 
 
+@dataclass(slots=True, eq=False)
+class Contents:
+    """All that has been seen to go into a container, and what each place that reads it expects."""
+
+    items: Kind = Empty
+    keys: Kind = Empty
+    readers: dict[Hashable, Kind] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class ListKind:
+    """Also describes what any other run-time container or iterator gives."""
+
+    element: Kind  # the likeliest, which is `Empty` until an element has been seen
+    found: bool = False  # taken out of a container, so it may be known by another route too
+    contents: Contents = field(default_factory=Contents, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Either:
+    """Kinds that differ in their class, or in a tuple's length."""
+
+    alternatives: tuple[Kind, ...]
+
+
 # A type stands for any instance of a plain class, and None for anything at all.
-Kind: TypeAlias = MetaTensor | TupleKind | ListKind | type | None
+Kind: TypeAlias = MetaTensor | TupleKind | ListKind | Either | type | None
 
 
 def is_numpy_class(cls: type) -> bool:
@@ -103,13 +119,76 @@ def likeliest(kinds: Iterable[Kind]) -> Kind:
     element: Kind = Empty
     for kind in kinds:
         both_plain = is_plain_kind(element) and is_plain_kind(kind)
-        element = common_kind(element, kind) or (kind if both_plain else None)
+        common = common_kind(element, kind)
+        element = kind if both_plain and not is_plain_kind(common) else common
     return element
 
 
+def _sampled(items: Iterable[Any], static_size: int, depth: int) -> list[Kind]:
+    count = _SAMPLED_ITEMS if depth < 2 else 2
+    if type(items) is list or type(items) is tuple:
+        items = [*items[:: len(items) // count + 1], *items[-1:]]
+    return [kind_of(item, static_size, depth + 1) for item in itertools.islice(items, count + 1)]
+
+
 def contents_of(items: Iterable[Any], static_size: int = 1, depth: int = 0) -> ListKind:
-    sampled = itertools.islice(items, _SAMPLED_ITEMS if depth < 2 else 2)
-    return ListKind(likeliest(kind_of(item, static_size, depth + 1) for item in sampled))
+    """The elements of a dict are its values."""
+    keys = _sampled(items, static_size, depth) if isinstance(items, dict) else []
+    kinds = _sampled(items.values() if isinstance(items, dict) else items, static_size, depth)
+    return ListKind(likeliest(kinds), contents=Contents(either(*kinds), either(*keys)))
+
+
+def class_of_kind(kind: Kind) -> type:
+    if isinstance(kind, MetaTensor):
+        if kind.kind is ValueKind.ARRAY:
+            return np.ndarray
+        return python_class(kind) if is_python(kind) else kind.dtype.type
+    if isinstance(kind, TupleKind | ListKind):
+        return kind.cls if isinstance(kind, TupleKind) else list
+    assert isinstance(kind, type)
+    return kind
+
+
+def alternatives_of(kind: Kind) -> tuple[Kind, ...]:
+    if isinstance(kind, Either):
+        return kind.alternatives
+    return () if kind is None or kind is Empty else (kind,)
+
+
+def _unified(a: Kind, b: Kind) -> Kind:
+    if isinstance(a, TupleKind) and isinstance(b, TupleKind):
+        return TupleKind(b.cls, tuple(map(either, a.parts, b.parts)))
+    if isinstance(a, ListKind) and isinstance(b, ListKind):
+        keeper = a if b.element is Empty and a.element is not Empty else b
+        return replace(keeper, element=likeliest([a.element, b.element]), found=a.found or b.found)
+    return common_kind(a, b) or (a if a is int else b)  # an int that does not fit 64 bits
+
+
+def either(*kinds: Kind) -> Kind:
+    """A kind for each class among them. What is unknown adds nothing, and the oldest give way."""
+    found: dict[Hashable, Kind] = {}
+    for kind in itertools.chain.from_iterable(map(alternatives_of, kinds)):
+        key = class_of_kind(kind), len(kind.parts) if isinstance(kind, TupleKind) else None
+        found[key] = _unified(found[key], kind) if key in found else kind
+    if len(found) > 1:
+        return Either(tuple(found.values())[-_MAX_ALTERNATIVES:])
+    return next(iter(found.values()), None if None in kinds else Empty)
+
+
+def classes_in(kind: Kind) -> frozenset[Hashable]:
+    """What tells the alternatives apart, down through tuples."""
+    return frozenset(
+        (each.cls, *map(classes_in, each.parts))
+        if isinstance(each, TupleKind)
+        else class_of_kind(each)
+        for each in alternatives_of(kind)
+    )
+
+
+def unshared(kind: Kind) -> Kind:
+    if isinstance(kind, Either):
+        return Either(tuple(map(unshared, kind.alternatives)))
+    return replace(kind, found=True) if isinstance(kind, ListKind) else kind
 
 
 def weakest_layout(a: DataLayout, b: DataLayout) -> DataLayout:
@@ -131,11 +210,13 @@ def common_kind(a: Kind, b: Kind) -> Kind:
             return None
         return TupleKind(a.cls, tuple(map(common_kind, a.parts, b.parts)))
     if isinstance(a, ListKind) and isinstance(b, ListKind):
-        return ListKind(common_kind(a.element, b.element), a.found or b.found)
+        return replace(b, element=common_kind(a.element, b.element), found=a.found or b.found)
     return a if a is b else None
 
 
 def is_plain_kind(kind: Kind) -> bool:
+    if isinstance(kind, Either):
+        return all(map(is_plain_kind, kind.alternatives))
     if isinstance(kind, TupleKind):
         return all(map(is_plain_kind, kind.parts))
     return is_plain_kind(kind.element) if isinstance(kind, ListKind) else kind is not None

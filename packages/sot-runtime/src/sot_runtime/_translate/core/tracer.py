@@ -17,9 +17,10 @@ from .experience import Experience
 from .graph import Graph
 from .inputs import Inputs
 from .kinds import Kind
+from .narrowing import narrowed
 from .recipes import Recipe, either, pack_list, pack_tuple
 from .state import State
-from .stops import Break, NeedsValue, Unroll
+from .stops import Break, Unroll
 from .suspensions import Suspension
 from .values import (
     OBJECT,
@@ -268,7 +269,7 @@ class Tracer:
         if isinstance(value, Unread):
             return self.inputs.read(value)
         if isinstance(value, Opaque) and value.cls is None:
-            raise NeedsValue
+            return narrowed(self, value)
         return value
 
     def class_of(self, value: Value) -> type:

@@ -69,12 +69,14 @@ class Opaque(Value):
     """A Python object at run time, of a class whose operations run none of the user's code.
 
     The class is None for the result of a call that has not been seen yet. `origins` names such
-    calls, so that the real result can type them.
+    calls, so that the real result can type them. If it is expected to be of one of several kinds,
+    those are its `alternatives`, and reading it splits the path.
     """
 
     symbol: Symbol
     cls: type | None = None
     origins: frozenset[Hashable] = frozenset()
+    alternatives: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from sot_runtime._decode import Instruction, Opcode
 from sot_sir import Return
 
-from ..core import in_graph
+from ..core.contents import element_of
 from ..core.exits import PendingCall
 from ..core.stops import Break, Restart, Unsupported
 from ..core.tracer import Tracer
 from ..core.values import NONE, NULL, Const, Opaque, Ref, Traced, Value, is_none
 from ..python import generators, iteration
+from ..python.accessors import access
 from ..python.exception_objects import new_exception
 from ..python.operators import truth
 from .dispatch import Step, break_graph, enter, handles, prepare
@@ -97,12 +98,12 @@ def _send(t: Tracer, instruction: Instruction) -> Step:
 
 
 def _step_in_graph(t: Tracer, iterator: Opaque, instruction: Instruction) -> None:
-    symbol = t.call(Const(next), [iterator, NULL], {})
+    symbol = access(t, "next_or", iterator, t.box(NULL))
     over = t.fork(Traced(t.emit("same", symbol, t.box(NULL))))
     over.pop(instruction.arg)
     assert instruction.target is not None
     over.go_to(instruction.target)
-    t.state.push(in_graph.element_of(t, symbol, iterator))
+    t.state.push(element_of(t, symbol, iterator))
 
 
 @handles(Opcode.FOR_ITER)

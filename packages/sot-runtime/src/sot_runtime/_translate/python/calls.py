@@ -24,6 +24,7 @@ from sot_runtime._decode import Code, decode, suspends
 from sot_runtime._native import _frames
 
 from ..core import in_graph, library, standard_library
+from ..core.contents import element_of
 from ..core.kinds import is_named_tuple
 from ..core.recipes import CONFIGURED_CALLABLES
 from ..core.registry import FUNCTIONS, METHODS, Result
@@ -197,7 +198,7 @@ def _call_unbound(
     if class_attribute(t, cls, "__missing__") is not NULL:
         return None
     in_graph.require_plain(t, f"{name}()", [*args[1:], *kwargs.values()])
-    return in_graph.element_of(t, t.call(Const(function), args, kwargs), receiver)
+    return element_of(t, t.call(Const(function), args, kwargs), receiver)
 
 
 def call_method(

@@ -1,6 +1,6 @@
-"""Sets, deques, the dicts of `collections`, `heapq` and `bisect`, as calls inside the graph.
+"""Sets, deques, the dicts of `collections`, `heapq` and `bisect`, on the real objects.
 
-Nothing is noted of what such a container holds, so nothing can go stale. Keys must be plain.
+Nothing is known of what such a container holds, so nothing can go stale. Keys must be plain.
 Values that are only stored can be anything.
 """
 
@@ -8,18 +8,23 @@ from __future__ import annotations
 
 import bisect
 import heapq
+import operator
 from collections import Counter, OrderedDict, defaultdict, deque
 from functools import partial
 from typing import Any
 
-from ..core import in_graph
-from ..core.kinds import Empty, ListKind
+from ..core import in_graph, numbers
+from ..core.contents import element_of, note_elements
+from ..core.kinds import Contents, Empty, Kind, ListKind, kind_of
 from ..core.registry import Result, method, translates
 from ..core.standard_library import FACTORIES
 from ..core.tracer import Tracer
-from ..core.values import NONE, Const, Cursor, Opaque, Ref, Value
+from ..core.values import NONE, Const, Cursor, Opaque, Ref, Traced, Value
 from . import containers, iteration, polyfills
+from .accessors import access, by_key, stored
 from .calls import polyfill
+
+_TAKERS = (heapq.heappop, heapq.heappushpop, heapq.heapreplace)
 
 
 def _construct(cls: type, t: Tracer, /, *args: Value, **kwargs: Value) -> Result | None:
@@ -37,8 +42,12 @@ def _construct(cls: type, t: Tracer, /, *args: Value, **kwargs: Value) -> Result
     if not all(in_graph.is_plain(t, value) for value in (*data, *kwargs.values())):
         return None
     symbol = t.call(Const(cls), args, kwargs)
-    if cls in (set, frozenset, deque):
-        t.graph.kinds[symbol] = ListKind(in_graph.element_kind(t, data[0]) if data else Empty)
+    element: Kind = Empty
+    if cls in (set, frozenset, deque) and data:
+        element = str if t.class_of(data[0]) is str else in_graph.element_kind(t, data[0])
+    elif cls is Counter or (cls is defaultdict and args):
+        element = kind_of(args[0].value() if cls is defaultdict else 0)  # type: ignore[attr-defined]
+    t.graph.kinds[symbol] = ListKind(element, contents=Contents(element))
     return Opaque(symbol, cls)
 
 
@@ -47,19 +56,32 @@ for _cls in (set, frozenset, deque, defaultdict, OrderedDict, Counter):
 
 
 def _add(name: str, t: Tracer, container: Value, item: Value, /) -> Value | None:
+    container = t.read(container)
     if not isinstance(container, Opaque) or (name == "add" and not in_graph.is_plain(t, item)):
         return None
-    t.call_method(container, name, [item], {})
-    in_graph.note_elements(t, container.symbol, [item])
+    if name == "add":
+        by_key(t, "set_add", container, item)
+    else:
+        t.call_quietly(getattr(deque, name), *t.box_all([container, item]))
+    note_elements(t, container, [item])
     return NONE
 
 
 def _take(name: str, t: Tracer, container: Value, /) -> Value:
-    return in_graph.element_of(t, t.call_method(container, name, [], {}), container)
+    taker = getattr(t.class_of(container), name)
+    return element_of(t, t.call_quietly(taker, t.box(container)), container)
+
+
+@translates(operator.getitem, fallback=True)
+def _deque_item(t: Tracer, queue: Value, index: Value, /) -> Value | None:
+    is_deque = isinstance(queue, Opaque) and queue.cls is deque
+    if not is_deque or (position := numbers.as_index(t, index)) is None:
+        return None
+    return element_of(t, access(t, "deque_item", queue, t.operand(position)), queue)
 
 
 for _cls, _name in ((set, "add"), (deque, "append"), (deque, "appendleft")):
-    method(_cls, _name)(partial(_add, _name))
+    method(_cls, _name, lazy=True)(partial(_add, _name))
 for _cls, _name in ((set, "pop"), (deque, "pop"), (deque, "popleft")):
     method(_cls, _name)(partial(_take, _name))
 
@@ -72,13 +94,26 @@ def _on_list(function: Any, t: Tracer, items: Value, /, *args: Value) -> Value |
         return None
     containers.before_edit(t, items)
     containers.to_run_time(t, items)
-    symbol = t.call(Const(function), [items, *args], {})
-    in_graph.note_elements(t, t.box(items), args[:1])
-    return in_graph.element_of(t, symbol, items)
+    if function is heapq.heappush and len(args) == 1:
+        symbol = access(t, "heap_push", items, stored(t, args[0]))
+    elif function is heapq.heappop and not args:
+        symbol = access(t, "heap_pop", items)
+    else:
+        symbol = t.call(Const(function), [items, *args], {})
+    note_elements(t, items, args[:1])
+    return element_of(t, symbol, items) if function in _TAKERS else NONE
 
 
-for _function in (
-    *(heapq.heapify, heapq.heappop, heapq.heappush, heapq.heappushpop, heapq.heapreplace),
-    *(bisect.insort_left, bisect.insort_right),
-):
+def _search(name: str, t: Tracer, items: Value, item: Value, /) -> Value | None:
+    if not (t.holds(items, list) and in_graph.is_plain(t, items) and in_graph.is_plain(t, item)):
+        return None
+    t.shared_reads += 1
+    return Traced(access(t, name, items, t.box(item)))
+
+
+for _name in ("bisect_left", "bisect_right"):
+    translates(getattr(bisect, _name))(partial(_search, _name))
+
+
+for _function in (*_TAKERS, heapq.heapify, heapq.heappush, bisect.insort_left, bisect.insort_right):
     translates(_function)(partial(_on_list, _function))

@@ -12,15 +12,35 @@ from sot_guards import MISSING
 from sot_sir import Symbol
 
 from ..core import in_graph
+from ..core.contents import described, element_of, note_elements, stored_kind
 from ..core.in_graph import list_items
 from ..core.inputs import class_entry
-from ..core.kinds import Empty, Kind, ListKind, is_plain_class, is_plain_kind, likeliest
+from ..core.kinds import Kind, ListKind, either, is_plain_class, is_plain_kind, likeliest
 from ..core.stops import Break, Raises, Restart, Unsupported
 from ..core.tracer import Tracer
-from ..core.values import NONE, NULL, Const, Cursor, Record, Ref, Unread, Value, constant, is_tuple
+from ..core.values import (
+    NONE,
+    NULL,
+    Const,
+    Cursor,
+    Record,
+    Ref,
+    Unread,
+    Value,
+    constant,
+    scalar_type,
+)
+from . import tables
+from .accessors import access, stored
 
 MAX_KNOWN_KEYS = 64
 _RUN_TIME = "run-time"  # marks the record of a dict whose keys only the run knows
+_ACCESSORS: dict[tuple[str, int], Callable[..., Value]] = {  # by a method's name and arguments
+    ("__getitem__", 1): tables.look_up,
+    ("__setitem__", 2): tables.store,
+    ("get", 1): tables.get,
+    ("get", 2): tables.get,
+}
 
 
 def new_list(t: Tracer, items: Sequence[Value]) -> Ref:
@@ -59,16 +79,9 @@ def key_of(t: Tracer, value: Value) -> Any:
     return known.value
 
 
-def _is_literal(t: Tracer, value: Value) -> bool:
-    value = t.read(value)
-    return isinstance(value, Const) or (
-        is_tuple(value) and all(_is_literal(t, p) for p in value.parts)
-    )
-
-
 def dict_key(t: Tracer, ref: Ref, value: Value) -> Any:
     """A key of a dict of data is not specialised: that would recompile for each one."""
-    if not _is_literal(t, value) and is_plain_kind(in_graph.element_kind(t, ref)):
+    if not in_graph.is_literal(t, value) and is_plain_kind(in_graph.element_kind(t, ref)):
         t.wish_unrolled()
         raise _unknown_key()
     return key_of(t, value)
@@ -87,19 +100,20 @@ def dict_in_graph(t: Tracer, ref: Ref, name: str, args: Sequence[Value]) -> Valu
     if name not in ("__getitem__", "get", "copy"):
         _refuse_while_iterated(t, ref)
         to_run_time(t, ref)
-    expected = likeliest(
-        [in_graph.element_kind(t, ref), *(in_graph.kind_of_value(t, v) for v in args[1:])]
-    )
     t.shared_reads += t.record(ref).external
+    if (name, len(args)) in _ACCESSORS:
+        return _ACCESSORS[name, len(args)](t, ref, *args)
     symbol = t.call_method(ref, name, args, {})
-    if name in ("__setitem__", "setdefault"):
-        in_graph.note_elements(t, t.box(ref), args[1:])
+    if name == "setdefault":
+        note_elements(t, ref, args[1:] or [NONE], *args[:1])
     if name == "copy":
-        t.graph.kinds[symbol] = ListKind(expected)
+        t.graph.kinds[symbol] = replace(described(t, ref), found=False)
         return t.allocate(Record(dict, static=_RUN_TIME, symbol=symbol))
     if name in ("__setitem__", "__delitem__", "clear", "update"):
         return NONE
-    return in_graph.element_of(t, symbol, ref, expected)
+    if name == "popitem":
+        return in_graph.result_of(t, symbol, None, [ref], {})
+    return element_of(t, symbol, ref, *(stored_kind(t, value) for value in args[1:]))
 
 
 def store_item(t: Tracer, ref: Ref, key: Value, value: Value) -> None:
@@ -190,10 +204,9 @@ def delete_entry(t: Tracer, ref: Ref, key: Any) -> None:
 def to_run_time(t: Tracer, ref: Ref) -> None:
     """Make the real list or dict, and stop keeping track of what it holds."""
     expected = in_graph.element_kind(t, ref)
-    symbol = t.box(ref)
-    known = t.graph.kinds.get(symbol)
-    if not isinstance(known, ListKind):
-        known = ListKind(Empty)
+    symbol, keys = t.box(ref), map(constant, t.record(ref).entries)
+    known = described(t, ref)
+    known.contents.keys = either(known.contents.keys, *(stored_kind(t, key) for key in keys))
     t.graph.kinds[symbol] = replace(known, element=likeliest([known.element, expected]))
     if t.holds(ref, dict):
         t.update(ref, entries={}, static=_RUN_TIME, complete=True)
@@ -214,6 +227,18 @@ def before_edit(t: Tracer, ref: Ref) -> None:
         raise Restart
 
 
+def _call_list_method(t: Tracer, ref: Ref, name: str, args: Sequence[Value]) -> Symbol:
+    if name == "append":
+        return access(t, "list_append", ref, stored(t, args[0]))
+    if name == "pop":
+        return access(t, "list_pop", ref, t.operand(args[0]))
+    if name == "__setitem__" and scalar_type(args[0]) is not None:
+        return access(t, "list_set", ref, t.operand(args[0]), stored(t, args[1]))
+    if name in ("insert", "reverse", "clear"):
+        return t.call_quietly(getattr(list, name), *t.box_all([ref, *args]))
+    return t.call_method(ref, name, args, {})
+
+
 def edit_list(
     t: Tracer,
     ref: Ref,
@@ -229,17 +254,15 @@ def edit_list(
     items = None if name == "append" and not record.complete else list_items(t, ref)
     if items is None or edit is None:
         to_run_time(t, ref)
-        symbol = t.call_method(ref, name, args, {})
-        in_graph.note_elements(t, t.box(ref), added)
-        if name != "pop":
-            return Const(None)
-        return in_graph.element_of(t, symbol, ref)
+        symbol = _call_list_method(t, ref, name, args)
+        note_elements(t, ref, added)
+        return element_of(t, symbol, ref) if name == "pop" else NONE
     edited = list(items)
     try:
         result = edit(edited)
     except (IndexError, ValueError):
         raise Raises from None
     if record.symbol is not None:
-        t.call_method(ref, name, args, {})
+        _call_list_method(t, ref, name, args)
     t.update(ref, items=tuple(edited), complete=True)
     return result or Const(None)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import operator
-from collections import defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from types import FunctionType, GeneratorType
 
 import numpy as np
 
 from ..arrays import indexing
 from ..core import in_graph
+from ..core.contents import described, element_of
 from ..core.in_graph import sequence_items
-from ..core.kinds import Empty, ListKind
+from ..core.kinds import ListKind, TupleKind
 from ..core.numbers import choose, compute, size_of
 from ..core.standard_library import CONTAINERS, ITERATORS, VIEWS
 from ..core.stops import Break, Unsupported
@@ -31,10 +32,11 @@ from ..core.values import (
     is_tuple,
     tuple_of,
 )
-from . import containers
+from . import accessors, containers
 
 MAX_UNROLLED = 64  # items of Python structure
 MAX_UNROLLED_TRIPS = 32  # of a loop that could also stay a loop
+_TABLES = (defaultdict, Counter, OrderedDict)
 DICT_VIEWS: dict[str, type] = {
     name: type(getattr({}, name)()) for name in ("keys", "values", "items")
 }
@@ -65,7 +67,7 @@ def length_of(t: Tracer, sequence: Value) -> Value:
     if (items := _items(t, sequence)) is not None:
         return Const(len(items))
     t.shared_reads += 1
-    return in_graph.certain(t, len, INT, sequence)
+    return accessors.length(t, sequence) or in_graph.certain(t, len, INT, sequence)
 
 
 def item_at(t: Tracer, sequence: Value, index: Value) -> Value:
@@ -78,9 +80,11 @@ def item_at(t: Tracer, sequence: Value, index: Value) -> Value:
             item: Value = items[known.value]
             return item
         t.wish_unrolled()
+    if accessors.is_text(sequence):
+        return Opaque(accessors.access(t, "text_item", sequence, t.operand(index)), str)
     if isinstance(sequence, Ref | Composite):
-        symbol = t.call_quietly(operator.getitem, *t.box_all([sequence, index]))
-        return in_graph.element_of(t, symbol, sequence)
+        name = "list_item" if t.holds(sequence, list) else "tuple_item"
+        return element_of(t, accessors.access(t, name, sequence, t.operand(index)), sequence)
     symbol = t.call(Const(operator.getitem), [sequence, index], {})
     return in_graph.result_of(t, symbol, lambda sample: sample[0], [sequence], {})
 
@@ -127,9 +131,13 @@ def _table_of(t: Tracer, value: Value) -> tuple[Ref | None, str]:
 def _real_iterator(t: Tracer, value: Value, table: Ref | None, view: str) -> Value:
     if isinstance(value, Opaque) and value.cls in ITERATORS:
         return value
-    symbol = t.call(Const(iter), [value], {})
-    if table is None or view == "values":
-        t.graph.kinds[symbol] = ListKind(in_graph.element_kind(t, table or value) or Empty)
+    symbol = t.call_quietly(iter, t.box(value))
+    known = described(t, table or value)
+    if table is not None or t.class_of(value) in _TABLES:
+        keys, values = known.contents.keys, known.contents.items
+        pairs = TupleKind(tuple, (keys, values))
+        known = known if view == "values" else ListKind(keys if view == "keys" else pairs)
+    t.graph.kinds[symbol] = known
     return Opaque(symbol, type(iter({})))  # nothing tells the builtin iterators apart here
 
 

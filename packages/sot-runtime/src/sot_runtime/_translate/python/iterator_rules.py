@@ -15,6 +15,7 @@ from sot_runtime._decode import Opcode
 
 from ..arrays import arithmetic, elementwise
 from ..core import in_graph, numbers
+from ..core.contents import element_of
 from ..core.registry import Result, method, translates
 from ..core.stops import Raises
 from ..core.tracer import Tracer
@@ -192,7 +193,7 @@ def _next(t: Tracer, iterator: Value, default: Value = NULL, /) -> Result | None
         steps = iteration.suspension_of(t, iterator) or isinstance(iterator, Opaque)
         return polyfill(t, polyfills.next_or, iterator, default) if steps else None
     if isinstance(iterator, Opaque):
-        return in_graph.element_of(t, t.call(Const(next), [iterator], {}), iterator)
+        return element_of(t, t.call(Const(next), [iterator], {}), iterator)
     if hook := user_hook(t, iterator, "__next__"):
         return call(t, hook, [iterator], {})
     return generators.send(t, iterator) if t.holds(iterator, GeneratorType) else None

@@ -9,17 +9,19 @@ from types import MethodType, UnionType
 
 import numpy as np
 
+from sot_sir import Symbol
+
 from ..arrays import arithmetic, construction, indexing
 from ..core import in_graph, numbers
+from ..core.contents import described
 from ..core.in_graph import MAX_KNOWN_ITEMS, list_items, sequence_items
 from ..core.inputs import class_entry
 from ..core.registry import METHODS, Result, translates
-from ..core.stops import Break, Restart
+from ..core.stops import Break, Raises, Restart
 from ..core.tracer import Tracer
 from ..core.values import (
     BOOL,
     FALSE,
-    INT,
     NONE,
     NULL,
     TRUE,
@@ -31,12 +33,13 @@ from ..core.values import (
     Traced,
     Value,
     is_array,
+    is_none,
     is_tuple,
     literal,
     scalar_type,
     tuple_of,
 )
-from . import containers, iteration, polyfills
+from . import accessors, containers, iteration, polyfills, tables, text_rules
 from .calls import call, call_method, class_attribute, polyfill, user_hook
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -45,7 +48,7 @@ _UNARY = ("neg", "pos", "abs", "invert")
 
 def dict_length(t: Tracer, table: Ref) -> Value:
     if iteration.is_stepwise(t, table):
-        return in_graph.certain(t, len, INT, table)
+        return Traced(accessors.access(t, "length", table))
     return Const(len(containers.all_entries(t, t.record(table))))
 
 
@@ -56,6 +59,8 @@ def truth(t: Tracer, value: Value) -> Value:
         return Const(bool(value.value))
     if scalar_type(value) is not None:
         return numbers.convert(t, value, bool)
+    if isinstance(value, Opaque) and (length := accessors.length(t, value)):
+        return numbers.compute(t, "gt", length, 0)
     if is_array(value) or isinstance(value, Opaque):
         return in_graph.certain(t, bool, BOOL, value)
     if iteration.is_sequence(t, value):
@@ -97,13 +102,26 @@ def _like(t: Tracer, sequence: Value, items: tuple[Value, ...]) -> Value:
     return tuple_of(*items) if is_tuple(sequence) else containers.new_list(t, items)
 
 
+def _made_from(t: Tracer, symbol: Symbol, source: Value) -> Value:
+    """A new list of some of the items of another."""
+    made = containers.run_time_list(t, symbol, in_graph.element_kind(t, source))
+    described(t, made).contents.items = described(t, source).contents.items
+    return made
+
+
 def _on_sequences(t: Tracer, name: str, a: Value, b: Value) -> Value | None:
     if name == "mul" and scalar_type(a) is not None:
         a, b = b, a
     if (first := sequence_items(t, a)) is None:
         return None
-    if name == "mul" and isinstance(b, Const) and type(b.value) is int:
-        return _like(t, a, first * b.value) if len(first) * b.value <= MAX_KNOWN_ITEMS else None
+    if name == "mul" and (count := numbers.as_index(t, b)) and t.class_of(b) is int:
+        if isinstance(count, Const) and len(first) * count.value <= MAX_KNOWN_ITEMS:
+            return _like(t, a, first * count.value)
+        return (
+            None
+            if is_tuple(a)
+            else _made_from(t, t.call_quietly(operator.mul, *t.box_all([a, b])), a)
+        )
     if is_tuple(a) != is_tuple(b) or (second := sequence_items(t, b)) is None:
         return None
     if name == "add":
@@ -182,6 +200,11 @@ def binary(name: str, in_place: bool, t: Tracer, a: Value, b: Value, /) -> Resul
             type(x.value) in (type, UnionType, type(None)) for x in (a, b)
         )
         return Const(a.value | b.value) if is_union and a.value is not None else None  # else folded
+    if (is_none(a) and scalar_type(b)) or (is_none(b) and scalar_type(a)):
+        if name not in ("eq", "ne"):
+            raise Raises
+        if t.class_of(b if is_none(a) else a) in (bool, int, float):
+            return Const(name == "ne")
     if _is_instance(t, a) or (_is_instance(t, b) and not t.holds(a, list)):
         return _on_instances(t, name, in_place, a, b)
     if in_place and isinstance(a, Ref):
@@ -258,9 +281,14 @@ def contains(t: Tracer, container: Value, item: Value, /) -> Result:
         except Break:
             in_graph.require_plain(t, "a dict", [item])
             t.shared_reads += 1
-            return Traced(
-                t.emit("unbox", t.call(Const(operator.contains), [container, item], {}), like=BOOL)
-            )
+            return tables.has_key(t, container, item)
+    if isinstance(container, Opaque) and in_graph.is_plain(t, item):
+        if container.cls in tables.TABLES:
+            return tables.has_key(t, container, item)
+        if container.cls in (set, frozenset):
+            return Traced(accessors.by_key(t, "set_has", container, item))
+    if has_part := text_rules.has_part(t, container, item):
+        return has_part
     if (hook := user_hook(t, container, "__contains__")) and not t.state.frame.instruction.arg:
         return polyfill(t, polyfills.contains, hook, container, item)
     items = sequence_items(t, container)
@@ -301,6 +329,8 @@ def _subscript(t: Tracer, index: Value) -> int | slice | None:
 
 @translates(operator.getitem)
 def get_item(t: Tracer, container: Value, index: Value, /) -> Result | None:
+    if is_none(container):
+        raise Raises
     if is_array(container):
         return indexing.get_item(t, container, index)
     if isinstance(container, Ref) and t.holds(container, dict):
@@ -321,6 +351,8 @@ def get_item(t: Tracer, container: Value, index: Value, /) -> Result | None:
     items = sequence_items(t, container)
     if items is not None and isinstance(known := _subscript(t, index), slice):
         return _like(t, container, items[known])
+    if t.holds(container, list) and (ends := accessors.bounds(t, index)):
+        return _made_from(t, accessors.access(t, "list_slice", container, *ends), container)
     return None
 
 

@@ -25,7 +25,7 @@ from ..core.values import (
     constant,
     is_tuple,
 )
-from . import iteration, math_rules, polyfills  # noqa: F401  (`math_rules` fills the registry)
+from . import accessors, iteration, math_rules, polyfills  # noqa: F401  (`math_rules` fills the registry)
 from .calls import call, class_attribute, has_own_class, polyfill, user_hook
 from .exception_objects import is_virtual_exception
 from .iteration import DICT_VIEWS
@@ -50,7 +50,7 @@ def _len(t: Tracer, value: Value, /) -> Result | None:
         isinstance(value, Ref)
         and class_entry(t.class_of(value), "__len__") in (list.__len__, dict.__len__)
     ):
-        return in_graph.certain(t, len, INT, value)
+        return accessors.length(t, value) or in_graph.certain(t, len, INT, value)
     return None
 
 

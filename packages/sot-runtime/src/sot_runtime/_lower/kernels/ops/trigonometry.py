@@ -42,7 +42,7 @@ def numpy_calls_libm() -> bool:
         return False
     angles = np.arange(1, 513) ** 1.5 * 0.0137
     points = angles * (1j - 0.03)
-    return (
+    return bool(
         np.sin(angles).tolist() == list(map(math.sin, angles.tolist()))
         and np.cos(angles).tolist() == list(map(math.cos, angles.tolist()))
         and np.exp(points).tolist() == list(map(cmath.exp, points.tolist()))
