@@ -163,3 +163,11 @@ def test_bulk_draws_are_the_generators_own(kind):
     source = """x = a.integers(9, size=3), a.random(b), a.normal(1, 0.3, b), a.standard_normal(b)
 return x, a.uniform(-2, 5, b), a.exponential(3, b), a.standard_exponential(b), a.integers(9)"""
     agree(source, np.random.Generator(kind(0)), N)
+
+
+def test_each_row_has_positions_of_its_own():
+    source = """x = np.take_along_axis(a, a.argsort(1), 1), np.take_along_axis(a, b, axis=-1)
+np.put_along_axis(a, b, 0, 1)
+np.put_along_axis(a, b[:1] // 2, x[1][:1], axis=1)
+return x"""
+    agree(source, sample(40, 30), SPREAD[:120].reshape(40, 3) % 30)

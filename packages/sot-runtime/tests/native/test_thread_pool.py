@@ -1,12 +1,17 @@
-"""How many threads there are, and how they get along with BLAS's."""
+"""How many threads there are, and how they get along with BLAS's and Python's."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
+import sot_runtime as sot
 from sot_runtime._native import _machine
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's limits and clocks")
@@ -93,3 +98,80 @@ def test_spinning_blas_threads_are_borrowed_and_change_no_result():
     if output == "nothing to borrow\n":
         pytest.skip("needs OpenBLAS's own threads and two processors")
     assert output == "True\n0 True\n"
+
+
+def routines(x, index):
+    return x[x > 0], x[index], np.sort(x), np.fft.rfft(x), np.bincount(index, x[:, 0]), x.cumsum(1)
+
+
+def routine_arguments(seed):
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=(2000, 200)), rng.integers(0, 2000, 2000)
+
+
+def test_the_environment_sets_how_many_threads_are_started():
+    program = """
+        import os
+        import numpy as np
+        import sot_runtime as sot
+        before = len(os.listdir("/proc/self/task"))
+        sot.jit(lambda x: np.sort(x * 2), fullgraph=True)(np.ones((1000, 500)))
+        print(len(os.listdir("/proc/self/task")) - before)
+    """
+    started = [output_of(program, SOT_NUM_THREADS=n, OPENBLAS_NUM_THREADS="1") for n in "15"]
+    assert started == ["0\n", "4\n"]
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_a_fork_amid_many_python_threads_leaves_both_pools_working():
+    compiled, stop = sot.jit(routines, fullgraph=True), threading.Event()
+
+    def is_right(seed):
+        args = routine_arguments(seed)
+        return all(map(np.array_equal, compiled(*args), routines(*args)))
+
+    def repeat(seed):
+        while (right := is_right(seed)) and not stop.is_set():
+            pass
+        return right
+
+    def forked_status():
+        if (child := os.fork()) == 0:
+            try:
+                signal.alarm(60)
+                os._exit(not is_right(0))
+            finally:
+                os._exit(2)
+        return os.waitpid(child, 0)[1]
+
+    assert is_right(0)
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(repeat, range(4))
+        try:
+            statuses = [forked_status() for _ in range(2)]
+        finally:
+            stop.set()
+        assert all(results) and statuses == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x, i: x[i], lambda x, i: np.sort(x), lambda x, i: np.fft.rfft(x)],
+    ids=["gather", "sort", "transform"],
+)
+def test_a_long_routine_lets_other_threads_run(function):
+    compiled, args = sot.jit(function, fullgraph=True), routine_arguments(0)
+    compiled(*args)
+    go, ran, interval = threading.Event(), [], sys.getswitchinterval()
+    thread = threading.Thread(target=lambda: go.wait() and ran.append(True))
+    thread.start()
+    sys.setswitchinterval(100)  # so that only a release of the GIL can let it run
+    try:
+        go.set()
+        for _ in range(5000):
+            if not ran:
+                compiled(*args)
+        assert ran
+    finally:
+        sys.setswitchinterval(interval)
+        thread.join()

@@ -8,6 +8,7 @@ from .cse import eliminate_common_subexpressions
 from .dce import eliminate_dead_code
 from .fold import fold_constants
 from .fuse import fuse
+from .masked import merge_masked_updates
 
 __all__ = [
     "eliminate_common_subexpressions",
@@ -37,7 +38,7 @@ def optimize(
             keep_warnings = keep_warnings or bool(statement.attr("watched"))
     ir = simplify_blocks(ir)
     ir = simplify_blocks(fold_constants(ir))
-    ir = eliminate_common_subexpressions(ir)
+    ir = merge_masked_updates(eliminate_common_subexpressions(ir), keep_warnings=keep_warnings)
     ir = simplify_blocks(eliminate_dead_code(ir, keep_warnings=keep_warnings))
     return fuse(
         ir,

@@ -84,7 +84,7 @@ class _Scheduler:
 
     @cached_property
     def _last_use(self) -> dict[str, int]:
-        return _last_uses(self._ir)
+        return last_uses(self._ir)
 
     def schedule(self, block: Block) -> Block:
         self._ahead, self._checked = [], set()
@@ -186,7 +186,7 @@ class _Scheduler:
         if not isinstance(statement, ApiStatement) or effects & (OPAQUE | WRITES):
             return False
         name = statement.op.name
-        if name in PINNED_OPS and not _unboxes_an_operand(statement):
+        if name in PINNED_OPS and not unboxes_an_operand(statement):
             return False
         if self._keep_warnings and effects & group.effects & WARNS:
             return False
@@ -219,7 +219,7 @@ def _cannot_warn(reduction: ApiStatement) -> bool:
     return is_exact or reduction.attr("ufunc") in ("maximum", "minimum")
 
 
-def _unboxes_an_operand(statement: ApiStatement) -> bool:
+def unboxes_an_operand(statement: ApiStatement) -> bool:
     """Complex and half-precision arrays are unboxed where they are used, so amid a group."""
     type_ = statement.outputs[0].type if statement.op.name == "unbox" else None
     return type_ is not None and type_.ndim > 0 and type_.dtype.char in "eFD"
@@ -255,7 +255,7 @@ def _dim_of_an_operand(dim: ApiStatement, group: _Group) -> ApiStatement:
     return dim
 
 
-def _last_uses(ir: StatementIR) -> dict[str, int]:
+def last_uses(ir: StatementIR) -> dict[str, int]:
     """The position of each symbol's last use, where terminators count as statements."""
     last: dict[str, int] = {}
     counted: set[int] = set()

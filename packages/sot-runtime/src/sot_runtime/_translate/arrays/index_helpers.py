@@ -61,6 +61,33 @@ def _ix(t: Tracer, /, *sequences: Value) -> Value:
     return tuple_of(*(expand(t, each, axes - {axis}) for axis, each in enumerate(vectors)))
 
 
+def _along_axis(t: Tracer, array: Traced, indices: Value, axis: Value) -> Value:
+    """The subscript with `indices` along one axis, and every position along the others."""
+    index, rank = array_of(indices), array.type.ndim
+    only_if(index.type.dtype.kind in "iu" and index.type.ndim == rank)
+    along, axes = known_axis(t, axis, rank), set(range(rank))
+    parts = [
+        index if own == along else expand(t, _positions(t, size), axes - {own})
+        for own, size in enumerate(sizes_of(t, array))
+    ]
+    return tuple_of(*parts)
+
+
+@translates(np.take_along_axis)
+@declining
+def _take_along_axis(t: Tracer, /, arr: Value, indices: Value, axis: Value) -> Value | None:
+    array = array_of(arr)
+    return indexing.get_item(t, array, _along_axis(t, array, indices, axis))
+
+
+@translates(np.put_along_axis)
+@declining
+def _put_along_axis(t: Tracer, /, arr: Value, indices: Value, values: Value, axis: Value) -> Value:
+    array = array_of(arr)
+    only_if(indexing.set_item(t, array, _along_axis(t, array, indices, axis), values))
+    return NONE
+
+
 @translates(np.take, fallback=True)
 @method(np.ndarray, "take", fallback=True)
 @all_or_nothing
