@@ -244,3 +244,17 @@ def test_other_dtypes_are_as_in_numpy():
     np.testing.assert_array_equal(
         compiled(lambda n: n * n + n**3)(integers), integers**2 + integers**3
     )
+
+
+def test_short_slices_in_a_loop():
+    def sweep(a, out):
+        for i in range(1, len(a)):
+            out[i, :i] = np.exp(a[i, :i]) * a[i - 1, :i] + np.sin(a[:i, i]) ** 3
+
+    a, function = np.random.default_rng(0).random((40, 40)), compiled(sweep)
+    got, want = np.zeros((2, 40, 40))
+    function(a, got), sweep(a, want)
+    np.testing.assert_allclose(got, want, rtol=2e-15)
+    assert not np.array_equal(got, want)
+    a[30, 5] = 1000
+    assert warnings_of(function, a, got) == warnings_of(sweep, a, want) != []

@@ -109,3 +109,24 @@ def test_work_is_linear_in_the_size_of_the_program(step, monkeypatch):
     work_to_lower(step, 2, monkeypatch)  # fills the caches
     small, large = (work_to_lower(step, count, monkeypatch) for count in (6, 60))
     assert (large < 12 * small).all()
+
+
+def long_formula(x, scales):
+    total = x * scales[0]
+    for i in (1, 2, 3, 4, 5, 6, 7, 8, 9, 10):
+        total = np.minimum(total, 1.0) + x * scales[i]
+    return total
+
+
+@pytest.mark.parametrize("x", [np.float64(1e10), np.array([1, 1e10, 2])], ids=["scalar", "small"])
+def test_operations_that_are_examined_together_each_show_their_errors(x):
+    function = sot.jit(long_formula, fullgraph=True)
+    for place in range(11):
+        scales = np.ones(11)
+        scales[place] = np.inf  # no error, since the operand explains the result
+        exits = sot.stats(function).side_exits
+        np.testing.assert_equal(function(x, scales), long_formula(x, scales))
+        assert sot.stats(function).side_exits == exits
+        scales[place] = 1e300
+        with pytest.warns(RuntimeWarning, match="overflow"):
+            function(x, scales)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sot_runtime._lower.kernels import emit_op, llvm_type
-from sot_runtime._lower.kernels.ops import DType
+from sot_runtime._lower.kernels.ops import DType, Lanes
 from sot_runtime._lower.llvm import FunctionText
 
 _DIVIDE, _OVER, _UNDER, _INVALID = 1, 2, 4, 8
@@ -26,6 +26,7 @@ _NEVER_FLAG = frozenset(
 _PROPAGATES = {"add": 2, "subtract": 2, "multiply": 2, "divide": 1, "square": 1, "sqrt": 1}
 _PROPAGATES["fused"] = 4  # a sum of products
 _FUSING_DISTANCE = 16  # in operations
+_NARROW = 4  # lanes
 
 Typed = tuple[str, DType]
 
@@ -43,6 +44,7 @@ class FloatWatch:
         self._out, self.watched = out, watched
         self._fuses = fuses  # whether a product and a sum may be one operation
         self.pending: list[_Operation] = []
+        self.mask: str | None = None  # the lanes that count, if not all do
 
     def add(self, name: str, result: Typed, operands: Sequence[Typed], width: int) -> None:
         floats = tuple(operand for operand in operands if operand[1].kind == "f")
@@ -70,6 +72,8 @@ class FloatWatch:
     def _any(self, flags: Typed, width: int) -> Typed:
         if width == 1:
             return flags
+        if self.mask is not None:
+            flags = self._apply("logical_and", width, flags, (self.mask, _BOOL))
         bits = self._out.value(f"bitcast <{width} x i1> {flags[0]} to i{width}")
         return self._out.value(f"icmp ne i{width} {bits}, 0"), _BOOL
 
@@ -84,9 +88,10 @@ class FloatWatch:
         width = operation.width
         found = [self._apply(cause, width, x) for cause in causes for x in operation.operands]
         clean = self._apply("logical_not", width, self._either(found, width))
-        return self._any(self._apply("logical_and", width, symptom, clean), width)
+        return self._apply("logical_and", width, symptom, clean)
 
-    def _errors(self, operation: _Operation) -> list[Typed]:
+    def _errors(self, operation: _Operation) -> Typed:
+        """The lanes that have an error."""
         errors, width = [], operation.width
         if self.watched & _INVALID:
             errors.append(
@@ -98,16 +103,50 @@ class FloatWatch:
             errors.append(
                 self._unexplained(operation, self._apply("isinf", width, operation.result), *causes)
             )
-        return errors
+        return self._either(errors, width)
+
+    def _joined(self, parts: Sequence[Typed], width: int) -> Typed:
+        """Values of `width` lanes as one vector. Their number is a power of two."""
+        dtype, total = parts[0][1], width * len(parts)
+        element = llvm_type(dtype)
+        if width == 1:
+            vector = "poison"
+            for lane, (value, _) in enumerate(parts):
+                into = f"<{total} x {element}> {vector}"
+                vector = self._out.value(f"insertelement {into}, {element} {value}, i32 {lane}")
+            return vector, dtype
+        if len(parts) == 1:
+            return parts[0]
+        middle = len(parts) // 2
+        first, second = (self._joined(half, width)[0] for half in (parts[:middle], parts[middle:]))
+        return Lanes(self._out, dtype, total // 2, False).shuffle(
+            first, second, range(total)
+        ), dtype
+
+    def _packed(self, operations: Sequence[_Operation]) -> list[_Operation]:
+        """Narrow operations of a kind side by side, which leaves LLVM far less to compile."""
+        alike: dict[tuple[object, ...], list[_Operation]] = {}
+        for each in operations:
+            dtypes = (dtype for _, dtype in (each.result, *each.operands))
+            alike.setdefault((each.width, *dtypes), []).append(each)
+        packed = []
+        for group in alike.values():
+            width = group[0].width
+            while self.mask is None and width <= _NARROW and len(group) >= 4:
+                count = 8 if len(group) >= 8 else 4
+                rows, group = [(x.result, *x.operands) for x in group[:count]], group[count:]
+                result, *operands = (self._joined(x, width) for x in zip(*rows, strict=True))
+                packed.append(_Operation("packed", result, tuple(operands), width * count))
+            packed += group
+        return packed
 
     def _underflow(self, operation: _Operation) -> Typed:
         dtype, width = operation.result[1], operation.width
         smallest = f"0x{np.float64(np.finfo(dtype).tiny).view(np.uint64):016X}"
         bound = smallest if width == 1 else f"splat ({llvm_type(dtype)} {smallest})"
         size = self._apply("fabs", width, operation.result)
-        return self._unexplained(
-            operation, self._apply("less", width, size, (bound, dtype)), "logical_not"
-        )
+        is_tiny = self._apply("less", width, size, (bound, dtype))
+        return self._any(self._unexplained(operation, is_tiny, "logical_not"), width)
 
     def emit(self, exit_label: str) -> None:
         out, operations = self._out, self.pending
@@ -133,7 +172,7 @@ class FloatWatch:
         calm = self._apply("logical_not", 1, self._either(suspect + underflows))
         out.line(f"br i1 {calm[0]}, label %{onward}, label %{examine}, !prof !0")
         out.start_block(examine)
-        errors = [error for operation in operations for error in self._errors(operation)]
+        errors = [self._any(self._errors(each), each.width) for each in self._packed(operations)]
         out.line(
             f"br i1 {self._either(errors + underflows)[0]}, label %{exit_label}, label %{onward}"
         )
