@@ -72,7 +72,7 @@ def observe(function, args):
 
 
 @contextmanager
-def _python_calls():
+def python_calls():
     """Collects the statements that call a Python object, in whatever is compiled meanwhile."""
     calls, compile_program = [], compiler.compile_program
 
@@ -95,7 +95,7 @@ def agree(source, *args, native=True):
     """Assert NumPy's behaviour. If `native`, also that neither NumPy nor CPython stood in."""
     function = function_of(source)
     compiled = sot.jit(function)
-    with _python_calls() as calls:
+    with python_calls() as calls:
         actual = observe(compiled, args)
     assert actual == observe(function, args)
     stats = sot.stats(compiled)
@@ -116,7 +116,7 @@ def agree_on_each(cases, operands):
     results = ", ".join(f"_{number}" for number in range(len(cases)))
     function = function_of("\n".join([*lines, f"return {results},"]), ", ".join(used))
     compiled, args = sot.jit(function, fullgraph=True), [operands[name] for name in used]
-    with _python_calls() as calls:
+    with python_calls() as calls:
         actual = observe(compiled, args)
     expected = observe(function, args)
     assert not isinstance(expected[0], Raised), expected[0]

@@ -46,6 +46,8 @@ def _of_traced(t: Tracer, value: Traced, name: str) -> Value | None:
 
 
 def get(t: Tracer, value: Value, name: str) -> Value | None:
+    if name in _OF_HEADER:
+        value = held.mapped_memory(t, value) or value
     kind = held.expected_wide(t, value) or (name in _OF_HEADER and held.expected_cell(t, value))
     if kind and name in (*_OF_HEADER, "real", "imag", "T", "mT"):
         value = held.opened(t, value, kind)

@@ -33,6 +33,7 @@ from . import (  # noqa: F401
     joining,
     linear_algebra,
     list_operands,
+    memory_maps,
     norms,
     padding,
     piecewise,

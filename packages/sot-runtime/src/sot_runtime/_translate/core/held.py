@@ -57,6 +57,14 @@ def expected_cell(t: Tracer, value: Value) -> MetaTensor | None:
     return kind if kind is not None and not kind.ndim and is_native(kind.dtype) else None
 
 
+def mapped_memory(t: Tracer, value: Value) -> Traced | None:
+    """The elements of a `np.memmap` as an array, if its type is known."""
+    if not isinstance(value, Opaque) or value.cls is not np.memmap:
+        return None
+    symbol = t.state.facts.get(("opened", value.symbol), value.symbol)
+    return Traced(symbol) if symbol.type and symbol.type.kind is ValueKind.ARRAY else None
+
+
 def opened(t: Tracer, value: Value, kind: MetaTensor) -> Traced:
     """An array that is expected to be of this kind. If it is not, the run takes a side exit."""
     assert isinstance(value, Opaque) and value.symbol.type is not None

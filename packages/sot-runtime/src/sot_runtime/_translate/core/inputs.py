@@ -311,6 +311,9 @@ class Inputs:
         self.require_class(symbol)
         if cls is np.ndarray:
             return self._array(symbol, example)
+        if cls is np.memmap and not example.dtype.hasobject:  # see `arrays/memory_maps.py`
+            array = self._array(symbol, example.view(np.ndarray))
+            return Opaque(array.symbol if isinstance(array, Traced) else symbol, cls)
         if cls is BuiltinMethodType and _has_fixed_methods(type(example.__self__)):
             owner, name = (self.attribute(symbol, name) for name in ("__self__", "__name__"))
             self.require_class(owner.symbol)

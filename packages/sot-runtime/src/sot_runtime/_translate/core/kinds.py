@@ -23,7 +23,7 @@ _MAX_ALTERNATIVES = 4
 
 # Classes whose operations run none of the user's code.
 _PLAIN = frozenset({str, bytes, complex, int, float, bool, type(None), type(...), range, slice})
-_PLAIN_IN_NUMPY = ("Generator", "RandomState", "finfo", "iinfo", "flagsobj", "_CopyMode")
+_PLAIN_IN_NUMPY = ("Generator", "RandomState", "finfo", "iinfo", "flagsobj", "_CopyMode", "memmap")
 
 
 @dataclass(frozen=True, slots=True)

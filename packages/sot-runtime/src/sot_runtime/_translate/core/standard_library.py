@@ -47,6 +47,8 @@ OPAQUE_CLASSES = CONTAINERS | ITERATORS | VIEWS | {threading.local}
 
 _INLINED_MODULES = frozenset({"colorsys", "contextlib"})
 _INLINED_NUMPY = ("numpy.polynomial", "numpy.lib._", "numpy.linalg._", "numpy.fft._")
+# Their arrays and tables are wrappers, many calls deep, around code that cannot be seen.
+_NEVER_INLINED = frozenset({"astropy", "dask", "pandas", "pint", "polars", "xarray"})
 
 
 def is_worth_inlining(namespace: dict[str, Any]) -> bool:
@@ -54,5 +56,7 @@ def is_worth_inlining(namespace: dict[str, Any]) -> bool:
     package = str(namespace.get("__name__")).partition(".")[0]
     if package == "numpy":
         return str(namespace["__name__"]).startswith(_INLINED_NUMPY)
+    if package in _NEVER_INLINED:
+        return False
     installed = str(namespace.get("__file__", "")).startswith(sys.base_prefix)
     return not (installed and package in sys.stdlib_module_names - _INLINED_MODULES)

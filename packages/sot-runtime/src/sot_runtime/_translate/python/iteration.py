@@ -8,8 +8,8 @@ from types import FunctionType, GeneratorType
 
 import numpy as np
 
-from ..arrays import indexing
-from ..core import in_graph
+from ..arrays import indexing, memory_maps
+from ..core import held, in_graph
 from ..core.contents import described, element_of
 from ..core.in_graph import sequence_items
 from ..core.kinds import ListKind, TupleKind
@@ -57,12 +57,14 @@ def is_sequence(t: Tracer, value: Value) -> bool:
         return t.record(value).cls in (list, tuple)
     if isinstance(value, Const):
         return isinstance(value.value, str)
-    of_objects = isinstance(value, Opaque) and value.cls in (np.ndarray, str)
+    of_objects = isinstance(value, Opaque) and value.cls in (np.ndarray, np.memmap, str)
     return of_objects or is_array(value) or is_tuple(value)
 
 
 def length_of(t: Tracer, sequence: Value) -> Value:
-    if is_array(sequence):
+    if kind := held.expected_wide(t, sequence):
+        sequence = held.opened(t, sequence, kind)
+    if is_array(sequence := held.mapped_memory(t, sequence) or sequence):
         return size_of(t, sequence, 0)
     if (items := _items(t, sequence)) is not None:
         return Const(len(items))
@@ -73,6 +75,8 @@ def length_of(t: Tracer, sequence: Value) -> Value:
 def item_at(t: Tracer, sequence: Value, index: Value) -> Value:
     """`sequence[index]` for a Python int."""
     if is_array(sequence) and (found := indexing.get_item(t, sequence, index)):
+        return found
+    if held.mapped_memory(t, sequence) and (found := memory_maps.get_item(t, sequence, index)):
         return found
     if (items := _items(t, sequence)) is not None:
         known = t.specialise(index)

@@ -7,7 +7,7 @@ from functools import partial
 from types import UnionType
 from typing import Any
 
-from ..core import held, in_graph, numbers
+from ..core import in_graph, numbers
 from ..core.inputs import class_entry
 from ..core.registry import Result, translates
 from ..core.stops import Raises
@@ -36,8 +36,6 @@ from .operators import dict_length
 def _len(t: Tracer, value: Value, /) -> Result | None:
     if iteration.is_sequence(t, value):
         return iteration.length_of(t, value)
-    if kind := held.expected_wide(t, value):
-        return numbers.size_of(t, held.opened(t, value, kind), 0)
     if isinstance(value, Composite) and value.cls is range:
         return iteration.range_length(t, *map(t.read, value.parts))
     if isinstance(value, Composite) and value.cls in DICT_VIEWS.values():
