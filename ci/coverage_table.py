@@ -1,4 +1,4 @@
-"""Writes docs/numpy.md, the table of how each public callable of NumPy is compiled.
+"""Writes the end of docs/numpy.md: the table of how each public callable of NumPy is compiled.
 
 Run it after adding a rule: python ci/coverage_table.py
 """
@@ -10,12 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
+from sot_runtime._lower.kernels.ops import has_vector_code
+from sot_runtime._translate.arrays.elementwise import declared_ufuncs
 from sot_runtime._translate.core import library
 from sot_runtime._translate.core.registry import FUNCTIONS, METHODS
 
 PAGE = Path(__file__).parent.parent / "docs" / "numpy.md"
-VERSION = f"NumPy {'.'.join(np.__version__.split('.')[:2])}"
-NATIVE, IN_GRAPH = "Native", "In the graph"
+VERSION = ".".join(np.__version__.split(".")[:2])
+HEADING = "## Every callable of NumPy"
+TIERS = GENERATED, LOOP, IN_GRAPH = "Generated", "NumPy's loop", "In the graph"
 MODULES = {
     "numpy": np,
     "numpy.linalg": np.linalg,
@@ -25,34 +28,42 @@ MODULES = {
 }
 CLASSES = {"numpy.ndarray": np.ndarray, "numpy.random.Generator": np.random.Generator}
 
-INTRODUCTION = f"""\
-# NumPy coverage
-
-Each public callable of {VERSION} is compiled in one of three ways.
-
-- **{NATIVE}.** The compiler has a rule for it. The call becomes generated code, or a direct call of
-  a native routine, of one of NumPy's inner loops or of one of its random samplers. Arguments that
-  the rule does not handle (an unusual keyword, dtype or layout) move the call one tier down.
-- **{IN_GRAPH}.** Compiled code calls NumPy's own function and goes on. This costs what the call
-  costs in Python, and nothing fuses across it, but it is not a graph break.
-- **Graph break.** CPython makes the call, for the reason given, and compiled code resumes after it.
-
-Operators and subscripts are not listed: slices, integer arrays and masks are all native.
-
-This page is written by `ci/coverage_table.py` from the compiler's own tables.
-"""
+# Apart from ufuncs, the rules whose work is done by NumPy's own code.
+_OWNERS_OF_LOOPS = ("numpy.linalg", "numpy.fft", "numpy.random", "numpy.random.Generator")
+_PRODUCTS = ("convolve", "correlate", "dot", "inner", "matmul", "tensordot", "vdot")
+_PLAIN_LINALG = ("cross", "matrix_norm", "matrix_transpose", "norm", "outer", "vector_norm")
 
 
-def function_tier(name: str, function: object) -> str | None:
+def is_generated(ufunc: np.ufunc, code: str) -> bool:
+    """Whether kernels have their own code for the ufunc on operands of this dtype."""
+    operands = (code, "l") if ufunc is np.ldexp else (code,) * ufunc.nin
+    *dtypes, result = ufunc.resolve_dtypes((*map(np.dtype, operands), None))
+    return has_vector_code(ufunc.__name__, dtypes, result)
+
+
+def _rule_tier(owner: str, name: str, function: object) -> str:
+    if name == "shuffle":  # its rule only keeps NumPy's call from being a break
+        return IN_GRAPH
+    if name in _PRODUCTS or (owner in _OWNERS_OF_LOOPS and name not in _PLAIN_LINALG):
+        return LOOP
+    if not isinstance(function, np.ufunc) or function not in declared_ufuncs():
+        return GENERATED
+    codes = [code for code in "dl" if any(types[0] == code for types in function.types)]
+    if not codes:
+        return IN_GRAPH
+    return GENERATED if is_generated(function, codes[0]) else LOOP
+
+
+def function_tier(owner: str, name: str, function: object) -> str | None:
     """A tier, or the reason for a break. None if the function is not accounted for."""
     if id(function) in FUNCTIONS:
-        return NATIVE
+        return _rule_tier(owner, name, function)
     return IN_GRAPH if library.is_pure(function) else library.FUNCTION_REASONS.get(name)
 
 
-def method_tier(cls: type, name: str) -> str | None:
-    if (cls, name) in METHODS:
-        return NATIVE
+def method_tier(owner: str, name: str) -> str | None:
+    if (CLASSES[owner], name) in METHODS:
+        return _rule_tier(owner, name, None)
     return IN_GRAPH if library.is_pure_method(name) else library.METHOD_REASONS.get(name)
 
 
@@ -66,10 +77,12 @@ def tiers() -> dict[str, dict[str, str | None]]:
     found = {}
     for title, module in MODULES.items():
         members = {name: getattr(module, name) for name in _public(module)}
-        found[title] = {n: function_tier(n, each) for n, each in members.items() if callable(each)}
+        found[title] = {
+            n: function_tier(title, n, each) for n, each in members.items() if callable(each)
+        }
     for title, cls in CLASSES.items():
         names = [name for name in _public(cls) if callable(inspect.getattr_static(cls, name))]
-        found[title] = {name: method_tier(cls, name) for name in names}
+        found[title] = {name: method_tier(title, name) for name in names}
     return found
 
 
@@ -79,19 +92,18 @@ def _wrapped(label: str, names: list[str]) -> str:
 
 
 def render() -> str:
-    parts = [INTRODUCTION]
+    """The page, with all that follows the heading written anew."""
+    parts = [PAGE.read_text().partition(HEADING)[0], f"{HEADING} {VERSION}\n"]
     for title, members in tiers().items():
-        groups: dict[str | None, list[str]] = defaultdict(list, {NATIVE: [], IN_GRAPH: []})
+        groups: dict[str | None, list[str]] = defaultdict(list, {tier: [] for tier in TIERS})
         for name, tier in members.items():
-            # A shuffle's rule only keeps NumPy's call from being a break.
-            groups[IN_GRAPH if name == "shuffle" else tier].append(name)
-        parts.append(f"\n## `{title}`\n\n")
+            groups[tier].append(name)
+        parts.append(f"\n### `{title}`\n\n")
         for tier, names in groups.items():
-            label = tier if tier in (NATIVE, IN_GRAPH) else f"Graph break ({tier})"
+            label = tier if tier in TIERS else f"Graph break ({tier})"
             parts += [_wrapped(label, names)] if names else []
     return "".join(parts)
 
 
 if __name__ == "__main__":
-    PAGE.parent.mkdir(exist_ok=True)
     PAGE.write_text(render())

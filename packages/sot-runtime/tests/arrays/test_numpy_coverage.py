@@ -1,3 +1,4 @@
+import re
 import runpy
 import tracemalloc
 from pathlib import Path
@@ -26,11 +27,32 @@ def test_every_public_callable_compiles_or_has_a_reason(table):
     assert not [(owner, name) for owner in tiers for name, tier in tiers[owner].items() if not tier]
 
 
+def names_by_speed(page):
+    """For each module, the names that have a rule, and the text about the others."""
+    parts = [part.partition("- **In the graph") for part in page.split("\n### ")[1:]]
+    return [(set(re.findall("`(.*?)`", ruled)), rest) for ruled, _, rest in parts]
+
+
 def test_the_coverage_page_is_current(table):
     page = table["PAGE"].read_text()
-    if f"{table['VERSION']} " not in page:
+    if f"{table['HEADING']} {table['VERSION']}\n" not in page:
         pytest.skip("the page describes another version of NumPy")
-    assert page == table["render"](), "run ci/coverage_table.py"
+    # Which ufuncs have code of their own depends on the processor and its C library.
+    page, current = (names_by_speed(text) for text in (page, table["render"]()))
+    assert page == current, "run ci/coverage_table.py"
+
+
+@pytest.mark.parametrize("code", "?bBhHiIlLfd")
+def test_arithmetic_and_logic_have_code_of_their_own(table, code):
+    names = """add multiply divide floor_divide remainder fmod square absolute maximum minimum
+        equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor
+        logical_not""".split()  # noqa: SIM905
+    names += ["subtract", "negative", "sign"] * (code != "?")
+    if code in "fd":
+        names += ["sqrt", "reciprocal", "floor", "ceil", "trunc", "rint", "copysign", "isnan"]
+    else:
+        names += ["bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"]
+    assert not [name for name in names if not table["is_generated"](getattr(np, name), code)]
 
 
 def test_no_function_of_the_global_generator_is_tried_on_samples():
