@@ -15,12 +15,13 @@ from sot_sir import ApiStatement, Statement
 
 from ..core.registry import method, translates
 from ..core.tracer import Tracer
-from ..core.values import DType, Traced, Value
+from ..core.values import Composite, DType, Opaque, Ref, Traced, Value
 from . import arithmetic, elementwise
 from .array_arguments import Declined, given
 
 Rule: TypeAlias = Callable[..., Value | None]
 
+_MAX_NESTING = 3
 
 needed = given  # a step that has no generated code sends the whole call to NumPy
 
@@ -38,6 +39,16 @@ def formula(rule: Rule) -> Rule:
     return all_or_nothing(rule, _inside_numpy)
 
 
+def _split_on_items(t: Tracer, value: object, depth: int = 0) -> None:
+    """Reading an item that is of several kinds splits the path, so that is done beforehand."""
+    if isinstance(value, Opaque):
+        t.read(value)
+    elif isinstance(value, Composite | Ref) and depth < _MAX_NESTING:
+        items = value.parts if isinstance(value, Composite) else t.record(value).items
+        for item in items or ():
+            _split_on_items(t, item, depth + 1)
+
+
 def all_or_nothing(rule: Rule, mark: Callable[[Statement], Statement] = lambda s: s) -> Rule:
     """If a `needed` step declines, the earlier ones are taken back, or they would warn as well as
     NumPy's call. The rule must not split the path."""
@@ -47,6 +58,8 @@ def all_or_nothing(rule: Rule, mark: Callable[[Statement], Statement] = lambda s
         t = next(arg for arg in args if isinstance(arg, Tracer))
         args = tuple(t.untag(arg) if isinstance(arg, Value) else arg for arg in args)
         kwargs = {name: t.untag(value) for name, value in kwargs.items()}
+        for value in (*args, *kwargs.values()):
+            _split_on_items(t, value)
         state, builder = t.state, t.graph.builder
         block, facts, checkpoint = state.block, dict(state.facts), state.checkpoint
         start = builder.statement_count(block)
