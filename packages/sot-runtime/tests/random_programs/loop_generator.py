@@ -133,6 +133,6 @@ def loop_program(seed):
     if repeats:
         writer.line(2, "a, b, x, y = b, a, y, x")
     results = [name for name in ("s", "c", "last", "flag", "t") if writer.rng.random() < 0.7]
-    return "\n".join(
-        [f"def f({PARAMETERS}):", *writer.lines, f"    return [{', '.join(results)}]\n"]
-    )
+    writer.line(1, f"return [{', '.join(results)}]")
+    sizes = [5, 18, 27, 40] if depth == 3 else [5, 18, 33, 70, 75] + [300] * (depth == 1)
+    return "\n".join([f"def f({PARAMETERS}):", *writer.lines, f"SIZES = {sizes}\n"])

@@ -24,6 +24,7 @@ from program_generator import PRELUDE, arguments, program
 
 import sot_runtime as sot
 from sot_runtime._execute import compiler
+from sot_runtime._lower.host.loops import threads
 
 CALLS = 4
 FILENAME = "<random program>"
@@ -55,7 +56,7 @@ def _describe(value, path, facts, seen):
 
 
 def _run(function, namespace, seed, call):
-    args, facts, seen = arguments(seed, call, namespace["Box"]), {}, {}
+    args, facts, seen = arguments(seed, call, namespace["Box"], namespace["SIZES"]), {}, {}
     mode = ["warn", "warn", "warn", "ignore", "raise"][(seed + call // 2) % 5]
     with (
         warnings.catch_warnings(record=True) as caught,
@@ -163,7 +164,7 @@ def shrink(source, seed, difference):
 
 def main(first, last, family="mixed"):
     generate = {"mixed": program, "loops": loop_program}[family]
-    compiler.strict = True
+    compiler.strict, threads.EAGERNESS = True, 1e4
     sot.jit(lambda x: x + 1)(np.ones(100))  # start LLVM once, before the forks
     failures = 0
     for seed in range(int(first), int(last) + 1):

@@ -18,6 +18,7 @@ import numpy as np
 
 Pair = collections.namedtuple("Pair", "first second")
 TOTAL = 0.5
+SIZES = [3, 4, 5, 8, 17, 20, 33, 70]
 
 
 class Box:
@@ -292,14 +293,14 @@ def _array(rng, shape, dtype, layout):
     return {"C": np.asarray, "F": np.asfortranarray, "reversed": np.flip}[layout](filled(shape))
 
 
-def arguments(seed, call, box_class):
+def arguments(seed, call, box_class, sizes):
     """The same objects' worth of data for the same `seed` and `call`.
 
     Calls 2k and 2k + 1 differ in values and in what aliases what, so that they share a version if
     its guards allow. Types, layouts and sizes change from one pair to the next.
     """
     kinds, rng = random.Random(f"{seed} {call // 2}"), np.random.default_rng([seed, call])
-    n = kinds.choice([3, 4, 5, 8, 17, 20, 33, 70])
+    n = kinds.choice(sizes)
 
     def array(*shape):
         dtype = kinds.choice(["f8"] * 12 + ["f4", "f4", "i8", "i8", "i4", "u1", "?"])

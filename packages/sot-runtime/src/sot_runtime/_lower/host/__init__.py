@@ -55,7 +55,7 @@ class _Writer:
         self.h = HostFunction(ir, factory, policy, options)
         self.ir, self.ownership = ir, self.h.ownership
         self._program = Program(ir)
-        self._express = plan_express_loops(self._program)
+        self._express = plan_express_loops(self._program, options)
         self._incoming: dict[Symbol, list[str]] = {}
         self._phis: dict[Symbol, int] = {}  # the line of each, to be finished at the end
         self._policies = {ir.blocks[0].label: self.h.policies}  # on entering each block
@@ -110,8 +110,8 @@ class _Writer:
         for symbol in block.params:
             if symbol in self.ownership.slots:
                 h.own(symbol, h.values[symbol])
-        if block.label in self._express:
-            write_express_loop(h, self._express[block.label])
+        for plan in self._express.get(block.label, ()):
+            write_express_loop(h, plan)
         unused, *deaths = self.ownership.deaths(block)
         h.release(unused)
         for statement, dying in zip(block.statements, deaths, strict=True):

@@ -24,7 +24,7 @@ _MEMO_BITS = 5
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64  # spreads similar keys over the table
 
 _CHECKED = {"add": "add", "subtract": "sub", "multiply": "mul"}
-_AS_UFUNC = {
+AS_UFUNC = {
     "add": "add",
     "sub": "subtract",
     "mul": "multiply",
@@ -245,9 +245,9 @@ def _python_cast(h: HostFunction, stmt: ApiStatement) -> str:
     return evaluate(h, "cast", [source], target, [value])
 
 
-@lowers(*(f"py_{name}" for name in _AS_UFUNC))
+@lowers(*(f"py_{name}" for name in AS_UFUNC))
 def _python_operator(h: HostFunction, stmt: ApiStatement) -> str:
-    op, at = _AS_UFUNC[stmt.op.name.removeprefix("py_")], stmt.snapshot
+    op, at = AS_UFUNC[stmt.op.name.removeprefix("py_")], stmt.snapshot
     values, dtypes, result = operands_of(h, stmt)
     if op == "divide" and dtypes[0] == _INT:
         for value in values:  # beyond this, Python rounds the exact quotient once

@@ -7,26 +7,59 @@ wraps an index, warns, raises, breaks or polls, and then comes back to the heade
 
 from __future__ import annotations
 
-from .body import Body, has_only_scalar_code
+from sot_runtime._native import _machine
+from sot_runtime._options import Options
+
+from .body import Body, is_scalar_loop
 from .entry import Plan, write_express_loop
 from .program import Program
 from .scalar import ScalarPlan
+from .threads import plan_threads
+from .vector import VectorPlan, plan_vectors
 
 __all__ = ["Program", "plan_express_loops", "write_express_loop"]
 
-_MAX_STATEMENTS = 400
+_TOO_FEW_TRIPS = 4
+_MOST_COPIED = 1000  # statements in all, since LLVM takes as long over a copy
 
 
-def plan_express_loops(program: Program) -> dict[int, Plan]:
-    """A plan for each loop that gains by one, by its header."""
-    plans: dict[int, Plan] = {}
+def plan_express_loops(program: Program, options: Options) -> dict[int, list[Plan]]:
+    """For each loop that gains by them, by its header, the express loops to try in turn."""
+    bodies = {
+        header: body
+        for header, loop in program.loops.items()
+        if is_scalar_loop(program, loop)
+        and (body := Body(program, loop)).conditions
+        and body.most_trips > _TOO_FEW_TRIPS
+    }
+    alone = _plan_for_one_thread(program, bodies, options)
+    wanted = list(alone.values())
+    shared: set[int] = set()
+    for header, body in bodies.items() if _machine.get_threads() > 1 else ():
+        if header not in shared and (threads := plan_threads(Body(program, body.loop), alone)):
+            wanted.append(threads)
+            shared |= body.labels
+    plans: dict[int, list[Plan]] = {}
+    copied = 0
+    for plan in wanted:
+        if (copied := copied + len(list(plan.body))) <= _MOST_COPIED:
+            plans.setdefault(plan.body.loop.header, []).insert(0, plan)
+    return plans
+
+
+def _plan_for_one_thread(
+    program: Program, bodies: dict[int, Body], options: Options
+) -> dict[int, Plan]:
+    """Of the loops in a nest, the one that gains most gets the vectors."""
+    best: dict[int, list[VectorPlan]] = {}  # in or below each loop
     for header, loop in reversed(program.loops.items()):
-        if loop.children or not loop.induction_variables:
-            continue
-        blocks = program.blocks_in(loop)
-        size = sum(len(block.statements) for block in blocks)
-        if size <= _MAX_STATEMENTS and all(map(has_only_scalar_code, blocks)):
-            body = Body(program, loop)
-            if body.conditions:
-                plans[header] = ScalarPlan(body)
+        best[header] = [plan for child in loop.children for plan in best.pop(child)]
+        plan = plan_vectors(bodies[header], options.fastmath) if header in bodies else None
+        if plan and all(plan.gain > inner.gain for inner in best[header]):
+            best[header] = [plan]
+    plans: dict[int, Plan] = {p.body.loop.header: p for each in best.values() for p in each}
+    covered = set().union(*(plan.body.labels for plan in plans.values()))
+    for header, body in bodies.items():
+        if header not in covered and not body.loop.children:
+            plans[header] = ScalarPlan(Body(program, body.loop))  # without the demands of vectors
     return plans

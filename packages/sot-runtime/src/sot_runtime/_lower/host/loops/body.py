@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
-from sot_infermeta import Effect, ValueKind
+from sot_infermeta import DataLayout, Effect, ValueKind
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.kernels.ops import NATIVE_DTYPES
 from sot_sir import ApiStatement, Block, Branch, Loop, Overlap, Statement, Symbol
@@ -19,12 +20,13 @@ from .program import Program
 # Forms cannot overflow within so many trips, while their leaves are within these limits.
 MAX_TRIPS = 1 << 18
 WIDE_LIMIT, NARROW_LIMIT = 1 << 44, 1 << 30
+_MAX_STATEMENTS = 400
 _LEAST_PERIOD = 16  # of `i % n`, below which the runs between two wraps are too short to pay
 
 _ZERO = DimExpr.of(0)
 _ON_ARRAYS = ("load", "store", "dim", "writeable", "select")
 _HARMLESS = Effect.EXITS | Effect.WARNS
-_SIGNS = {"py_add": 1, "add": 1, "py_sub": -1, "subtract": -1}
+SIGNS = {"py_add": 1, "add": 1, "py_sub": -1, "subtract": -1}
 # For `a < b` and the like: the sign of `b - a`, and the least that it then is.
 _ORDERS = {"py_lt": (1, 1), "py_le": (1, 0), "py_gt": (-1, 1), "py_ge": (-1, 0)}
 
@@ -67,18 +69,42 @@ def _is_scalar_code(statement: Statement) -> TypeGuard[ApiStatement]:
     return numbers and not statement.effects & ~_HARMLESS
 
 
-def has_only_scalar_code(block: Block) -> bool:
-    return all(map(_is_number, block.params)) and all(map(_is_scalar_code, block.statements))
+def is_scalar_loop(program: Program, loop: Loop) -> bool:
+    """Whether it counts its trips, and has only a moderate amount of scalar code at any depth."""
+    blocks = program.blocks_in(loop) if loop.induction_variables else []
+    statements = [statement for block in blocks for statement in block.statements]
+    return (
+        0 < len(statements) <= _MAX_STATEMENTS
+        and all(_is_number(param) for block in blocks for param in block.params)
+        and all(map(_is_scalar_code, statements))
+    )
 
 
 def indices_of(access: ApiStatement) -> tuple[Symbol, ...]:
     return access.inputs[1 if access.op.name == "load" else 2 :]
 
 
+def on_roots(program: Program, block: Block) -> Iterator[ApiStatement]:
+    """The statements with `a[i][j]` turned into `a[i, j]`, and with no polls."""
+    for statement in block.statements:
+        assert isinstance(statement, ApiStatement)
+        if (name := statement.op.name) in ("select", "poll"):
+            continue
+        while name in _ON_ARRAYS and (view := program.made_by(statement.inputs[0], "select")):
+            (parent, position), axis = view.inputs, view.attr("axis")
+            operands, attrs = list(statement.inputs[1:]), statement.attrs
+            if name in ("load", "store"):
+                operands.insert(axis + (name == "store"), position)
+            elif name == "dim":
+                attrs = (("axis", statement.attr("axis") + (statement.attr("axis") >= axis)),)
+            statement = replace(statement, inputs=(parent, *operands), attrs=attrs)
+        yield statement
+
+
 class Body:
     """What is left to do on each trip, once `before` has run and `conditions` are known to hold.
 
-    Every block of the loop, and of the loops inside it, must have only scalar code.
+    The loop must be one that `is_scalar_loop` accepts.
     """
 
     def __init__(self, program: Program, loop: Loop) -> None:
@@ -90,14 +116,16 @@ class Body:
         self.forms: dict[Symbol, Form] = {}  # of the ints that move evenly
         self.conditions: list[Form] = []  # none of these is negative on any trip
         self.apart: dict[tuple[Symbol, Symbol], None] = {}  # arrays that share no memory
+        self.distinct: list[Symbol] = []  # arrays in which no two elements share memory
         self.leaves: dict[str, Symbol] = {}
         self.bounds: dict[str, tuple[int, int]] = {}  # which each leaf that matters must keep to
         self.decided: dict[int, int] = {}  # branches that the conditions keep in the loop
         self.statements: dict[int, list[ApiStatement]] = {}
         self._changing = {param for block in self.blocks for param in block.params}
+        self._tests: list[Form] = []  # the conditions that come of those branches
         self._firsts: dict[Hashable, Symbol] = {}
 
-        rooted = {block.label: list(self._on_roots(block)) for block in self.blocks}
+        rooted = {block.label: list(on_roots(program, block)) for block in self.blocks}
         everything = [statement for each in rooted.values() for statement in each]
         self.stored = list(dict.fromkeys(s.inputs[0] for s in everything if s.op.name == "store"))
         self._indexing = {s.inputs[0] for s in everything if s.op.name == "index"}
@@ -139,28 +167,29 @@ class Body:
                 self.apart[array, other] = None
         return True
 
+    def keep_distinct(self, array: Symbol) -> None:
+        if type_of(array).layout not in (DataLayout.C, DataLayout.F):
+            self.distinct.append(array)
+
+    @property
+    def most_trips(self) -> float:
+        """As far as constants decide it."""
+        firsts = {
+            variable.symbol.name: int(first)
+            for variable in self.loop.induction_variables
+            if (first := self.program.constant(variable.initial)) is not None
+        }
+        limits = (
+            form.start.evaluate(firsts) // -slope + 1
+            for form in self._tests
+            if form.start.symbols <= firsts.keys() and (slope := form.slope.constant or 0) < 0
+        )
+        return min(limits, default=math.inf)
+
     def keep_small(self, symbol: Symbol) -> None:
         self.bounds.setdefault(str(self._leaf(symbol)), (-WIDE_LIMIT, WIDE_LIMIT))
 
     # Sorting the statements
-
-    def _on_roots(self, block: Block) -> Iterator[ApiStatement]:
-        """The statements with `a[i][j]` turned into `a[i, j]`, and with no polls."""
-        for statement in block.statements:
-            assert isinstance(statement, ApiStatement)
-            if (name := statement.op.name) in ("select", "poll"):
-                continue
-            while name in _ON_ARRAYS and (
-                view := self.program.made_by(statement.inputs[0], "select")
-            ):
-                (parent, position), axis = view.inputs, view.attr("axis")
-                operands, attrs = list(statement.inputs[1:]), statement.attrs
-                if name in ("load", "store"):
-                    operands.insert(axis + (name == "store"), position)
-                elif name == "dim":
-                    attrs = (("axis", statement.attr("axis") + (statement.attr("axis") >= axis)),)
-                statement = replace(statement, inputs=(parent, *operands), attrs=attrs)
-            yield statement
 
     def _remains(self, statement: ApiStatement) -> bool:
         if self._can_hoist(statement):
@@ -202,8 +231,8 @@ class Body:
         if len(forms) < len(statement.inputs) or dtype.kind != "i" or dtype.itemsize < 4:
             return False
         first, last = forms[0], forms[-1]
-        if name in _SIGNS:
-            form = first.plus(last, _SIGNS[name])
+        if name in SIGNS:
+            form = first.plus(last, SIGNS[name])
         elif name in ("py_mul", "multiply") and _ZERO in (first.slope, last.slope):
             form = first.times(last.start) if last.slope == 0 else last.times(first.start)
         elif name in ("py_neg", "cast", "py_cast"):
@@ -272,6 +301,7 @@ class Body:
         margin = margin if stays_if_true else margin.times(-1).plus(-1)
         if self._admit(margin):
             self.conditions.append(margin)
+            self._tests.append(margin)
             self.decided[block.label] = end.if_true if stays_if_true else end.if_false
 
     def _is_rising(self, condition: Symbol) -> bool:

@@ -10,6 +10,8 @@ from sot_sir import ApiStatement, Branch, Jump, Symbol
 
 from .body import Body
 
+_LARGEST_STEP = 1 << 20  # of a counter
+
 
 @dataclass(frozen=True, slots=True)
 class Sum:
@@ -83,6 +85,13 @@ class Flow:
         if not terms or not is_closed or others_kept or not inside.isdisjoint(terms.values()):
             return None
         return Sum(terms, is_read)
+
+    def as_counter(self, param: Symbol) -> Sum | None:
+        """A sum of small constants, which cannot overflow in any likely time."""
+        total = self.as_sum(param) if type_of(param).dtype == "i8" else None
+        steps = map(self._body.program.constant, total.terms.values() if total else ())
+        is_slow = all(step is not None and abs(int(step)) < _LARGEST_STEP for step in steps)
+        return total if is_slow else None
 
     def is_steady(self, param: Symbol) -> bool:
         """Whether it keeps its value or gets one not made from it, as a running maximum does."""

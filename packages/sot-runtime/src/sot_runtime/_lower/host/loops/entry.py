@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterable
 from typing import Protocol
 
@@ -66,7 +67,7 @@ class Run:
     def _fold(self, instruction: str, values: Iterable[str]) -> str:
         return functools.reduce(functools.partial(self._op, instruction), values)
 
-    def _extreme(self, name: str, a: str | int, b: str | int) -> str:
+    def extreme(self, name: str, a: str | int, b: str | int) -> str:
         return self.h.call("i64", f"llvm.{name}.i64", f"i64 {a}", f"i64 {b}")
 
     def _leaf(self, name: str) -> str:
@@ -108,7 +109,7 @@ class Run:
                 value if is_wide else self.h.out.value(f"trunc i64 {value} to {type_}")
             )
 
-    def prepare(self, least_trips: int) -> None:
+    def prepare(self, plan: Plan, most_trips: str | None) -> None:
         """Do the invariant work, and count the trips on which all the conditions hold."""
         h, body = self.h, self.body
         for statement in body.before:
@@ -126,9 +127,13 @@ class Run:
             (low, high), (other_low, other_high) = self._extent(first), self._extent(second)
             sides = self._op("icmp ule", high, other_low), self._op("icmp ule", other_high, low)
             h.unless(h.out.value(f"or i1 {sides[0]}, {sides[1]}"), self.end)
+        for array in body.distinct:
+            self._require_distinct(array)
         self._require_bounds()
         self._count_trips()
-        h.unless(self._op("icmp sge", self.count, least_trips), self.end)
+        if most_trips is not None:
+            self.count = self.extreme("smin", self.count, most_trips)
+        h.unless(self._op("icmp sge", self.count, plan.least_trips), self.end)
 
     def _extent(self, symbol: Symbol) -> tuple[str, str]:
         array = self.h.arrays[symbol]
@@ -136,9 +141,22 @@ class Run:
         high = self._op("add", low, type_of(symbol).dtype.itemsize)
         for size, stride in zip(array.shape, array.strides, strict=True):
             reach = self._op("mul", self._op("sub", size, 1), stride)
-            low = self._op("add", low, self._extreme("smin", reach, 0))
-            high = self._op("add", high, self._extreme("smax", reach, 0))
+            low = self._op("add", low, self.extreme("smin", reach, 0))
+            high = self._op("add", high, self.extreme("smax", reach, 0))
         return low, high
+
+    def _require_distinct(self, symbol: Symbol) -> None:
+        """Of any two axes, one must fit within a single step of the other."""
+        h, array = self.h, self.h.arrays[symbol]
+        steps = [self.extreme("smax", s, self._op("sub", 0, s)) for s in array.strides]
+        spans = [self._op("mul", *pair) for pair in zip(steps, array.shape, strict=True)]
+        for step in steps:
+            h.unless(self._op("icmp sge", step, type_of(symbol).dtype.itemsize), self.end)
+        for one, other in itertools.combinations(range(len(steps)), 2):
+            fits = [
+                self._op("icmp sle", spans[a], steps[b]) for a, b in ((one, other), (other, one))
+            ]
+            h.unless(h.out.value(f"or i1 {fits[0]}, {fits[1]}"), self.end)
 
     def _require_bounds(self) -> None:
         """Each leaf is moved so that its bounds admit only low bits, and all are tested at once."""
@@ -165,7 +183,7 @@ class Run:
             if (condition.slope.range(self.body.bounds).lower or 0) < 0:
                 if condition.slope != -1:
                     room = self._op("udiv", start, self.value(-condition.slope))
-                last = self._extreme("smin", last, room)
+                last = self.extreme("smin", last, room)
         self.h.unless(self._op("icmp sge", self._fold("or", signs), 0), self.end)
         self.count = self._op("add", last, 1)
 
@@ -178,16 +196,18 @@ class Run:
                 param.set(self._op("add", param.get(), moved))
 
 
-def write_express_loop(h: HostFunction, plan: Plan) -> None:
+def write_express_loop(h: HostFunction, plan: Plan, most_trips: str | None = None) -> str:
     """At the top of a loop's header, take as many trips as are safe, and rebind its parameters.
 
-    Attempts that come to little are followed by ever longer pauses, so that they cost little too.
+    Returns their number. Attempts that come to little are followed by ever longer pauses, so that
+    they cost little too.
     """
     out, body = h.out, plan.body
     run, failures = Run(h, body), Variable(h, "i64")
     for param, variable in run.params.items():
         variable.set(h.values[param])
     attempt, paused, failed, careful = (out.new_label() for _ in range(4))
+    run.taken.set("0")
     pause = run.pause.get()
     is_due = out.value(f"icmp eq i64 {pause}, 0")
     out.line(f"br i1 {is_due}, label %{attempt}, label %{paused}, {LIKELY}")
@@ -196,11 +216,10 @@ def write_express_loop(h: HostFunction, plan: Plan) -> None:
     out.line(f"br label %{careful}")
 
     out.start_block(attempt)
-    run.taken.set("0")
-    h.diversion = run.end
-    run.prepare(plan.least_trips)
+    diversion, h.diversion = h.diversion, run.end
+    run.prepare(plan, most_trips)
     plan.write(run)
-    h.diversion = None
+    h.diversion = diversion
 
     out.start_block(run.end)
     run.advance_params()
@@ -218,3 +237,4 @@ def write_express_loop(h: HostFunction, plan: Plan) -> None:
 
     out.start_block(careful)
     h.values.update((param, variable.get()) for param, variable in run.params.items())
+    return run.taken.get()

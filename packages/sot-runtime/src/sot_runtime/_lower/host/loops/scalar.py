@@ -13,8 +13,6 @@ from .body import Body, Cell, Form, indices_of
 from .carried import Flow
 from .entry import Run, Variable, lower_scalar, variables_for
 
-_LARGEST_STEP = 1 << 20  # of a counter
-
 
 def _on_next_trip(cell: Cell) -> Cell:
     return Cell(
@@ -37,11 +35,9 @@ class ScalarPlan:
         self.counting: set[ApiStatement] = set()
         flow = Flow(body)
         for param in body.carried:
-            total = flow.as_sum(param) if type_of(param).dtype == "i8" else None
-            steps = [body.program.constant(term) for term in total.terms.values()] if total else []
-            if total and all(step is not None and abs(int(step)) < _LARGEST_STEP for step in steps):
+            if counter := flow.as_counter(param):
                 body.keep_small(param)
-                self.counting.update(total.terms)
+                self.counting.update(counter.terms)
 
     def _cells_to_keep(self) -> dict[Cell, Cell]:
         """Elements that stay in a register: as one trip reads each and the last stored it."""
