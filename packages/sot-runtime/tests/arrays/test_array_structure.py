@@ -132,7 +132,7 @@ def test_a_reshaped_view_is_written_through_and_a_copy_is_not():
     ("item", "joins", "native"),
     [
         ("a[i] * 2", "np.array(x), np.asarray(x, float)", True),
-        ("i", "np.array(x)", True),
+        ("i", "np.array(x), np.mean(x), np.diff(x)", True),
         ("a * i", "np.array(x), np.stack(x, -1), np.concatenate(x), np.vstack(x)", True),
         ("b[:, i:]", "np.hstack(x), np.column_stack(x), np.concatenate(x, 1)", True),
         ("b[:, i:]", "np.stack(x)", False),

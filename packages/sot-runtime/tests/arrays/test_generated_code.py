@@ -33,13 +33,16 @@ OPERANDS = {
 FORMS = {
     "ufuncs": """x + y * 2; i // 3 % 4; x < y; k & ~k; u1 << 2 | u1; np.logical_xor(x, k)
         np.add(x, y, out=x); np.divide(i, j, out=x, where=j > 0); np.add(i, j, dtype=float)
-        np.divmod(x, y); v + [1, 2, 3]; (1, r, 3) * v; np.exp([r, n]); z * z; half + half""",
+        np.divmod(x, y); v + [1, 2, 3]; (1, r, 3) * v; np.exp([r, n]); z * z; half + half
+        np.add(x, y, dtype="f4"); np.multiply(x, r, out=i, casting="unsafe")
+        np.add(i, j, out=y, where=k, dtype=float); np.subtract.outer(x, [1, 2])""",
     "choices": """np.where(k, x, 0); np.where(k, z, 0); np.clip(x, 0, r); np.clip(fortran, 0, 1)
         np.clip(x, y, 99); np.clip(1.5, r, 2); np.select([k, x > 1], [x, 1], 2); np.nan_to_num(x)
         np.isclose(r, x[0]); np.isposinf(x); np.polyval(v, x); np.polyval([1, 2], r)""",
     "casts": """x.astype("f4"); x.astype(float, copy=False); np.astype(i, "i1"); x.astype(complex)
         fortran.astype("f4", order="C"); np.round(x, 2); fortran.round(); np.round(x, 1, out=y)
-        np.floor(x); np.rint(f4); x.view("i8"); x[0].astype("f4"); x[1].round(1); x.item(3)""",
+        np.floor(x); np.rint(f4); x.view("i8"); x[0].astype("f4"); x[1].round(1); x.item(3)
+        np.round(i); bool(x[:1] > 0)""",
     "totals": """x.sum(); m.prod(0); m.max(1, keepdims=True); mask.any(0); np.count_nonzero(m)
         x.sum(where=k, initial=1); m.min(0, where=mask, initial=r); m.sum(0, out=m[0])
         cube[::2].sum((0, 2)); cube.T.sum((0, 1)); strided.sum(); f4.sum(dtype=float)
@@ -53,7 +56,8 @@ FORMS = {
     "scans": """x.cumsum(); fortran.cumsum(0); np.cumprod(v); np.nancumsum(m, 1); np.diff(x, 2)
         np.maximum.accumulate(x); np.diff(fortran, prepend=0); np.ediff1d(m); np.gradient(m, r)
         np.gradient(x, edge_order=2); np.trapezoid(x, y)""",
-    "tables": """np.multiply.outer(x, v); np.add.at(x, i, y); np.maximum.at(i, j, 3)
+    "tables": """np.multiply.outer(x, v)
+        np.add.at(x, i, y); np.maximum.at(i, j, 3); np.minimum.at(x, j, y)
         np.add.at(m, (i, j), 1.0); np.bincount(i, x, 5); np.searchsorted(up, y, "right")
         np.searchsorted(up, r, sorter=np.arange(40)); np.interp(x, up, y)""",
     "reads": """m[1:, ::-2]; m[None, ..., n]; x[i]; m[i[:, None], j]; m[np.ix_(i, j)]; m[mask]
@@ -80,17 +84,18 @@ FORMS = {
         np.zeros_like(cube.swapaxes(0, 1)); np.empty_like(x).shape
         np.zeros_like(m, shape=(2, n)); np.full((n, 3), v); np.array([[r, 1], [2, x[0]]])
         np.array([]); np.array(range(n)); np.array(x, ndmin=2); m.copy("F"); np.asfortranarray(m)
-        np.ascontiguousarray(fortran, "f4"); np.arange(n); np.linspace(0, r, n); np.eye(n)""",
+        np.ascontiguousarray(fortran, "f4"); np.arange(n); np.linspace(0, r, n); np.eye(n)
+        np.linspace(0, r, n, retstep=True, dtype="f4")""",
     "complex structure": """z.real * z.imag; zz.imag; np.angle(z); zz.shape; len(z); zz.T; zz[3]
         zz.reshape(-1); z[i]; z[k]; z[i] = z + 1; zz[1] = 2j; z[k] = r; z.real[:] = 0; z.copy()
         np.roll(z, 1); np.concatenate([z, x]); np.zeros(n, complex); np.ones_like(zz); np.pad(z, 1)
         np.diff(z); np.tile(half, 2); np.asarray(x, complex)""",
     "complex totals": """zz.sum(0); zz.T.mean(1); zz[:, :3].prod(1); z.cumsum()
-        z.sum(keepdims=True)""",
+        z.sum(keepdims=True); np.linalg.norm(zz); half.sum(keepdims=True)""",
     "no axes": """cell * x; cell + cell; whole_cell * 2; cell**2; np.exp(cell); cell.sum(); cell[()]
         float(cell); cell.item(); cell.shape; x[whole_cell]; x[0] = cell; cell += 1; cell[...] = r
         np.array(r); np.asarray(n, float) * x; np.where(r > 1, r, 2); np.where(k, cell, x)
-        np.zeros_like(r); np.ndim(np.asarray(r))""",
+        np.zeros_like(r); np.ndim(np.asarray(r)); not cell""",
 }
 
 

@@ -290,8 +290,6 @@ def apply(
         np.can_cast(loop[-1], out.type.dtype, "same_kind") and can_cast(loop[-1], out.type.dtype)
     ):
         return None
-    if dtype is not None and any(map(_narrows, operands, loop)):
-        return None
     if foreign:
         result = combine(t, "ufunc", operands, loop[:-1], out, function=ufunc)
     elif (known := _whole_operand(ufunc, operands, loop)) is not None:
@@ -333,15 +331,6 @@ def _with_whole_operand(
         power = step("multiply", power, power)
         power = step("multiply", power, array) if bit == "1" else power
     return power
-
-
-def _narrows(value: Value, dtype: DType) -> bool:
-    """NumPy names an overflow in this cast after the cast or the ufunc, by the array's size."""
-    return (
-        is_array(value)
-        and value.type.dtype.kind == "f"
-        and not np.can_cast(value.type.dtype, dtype)
-    )
 
 
 def _is_generated(ufunc: np.ufunc, loop: Sequence[DType], operands: Sequence[Value]) -> bool:

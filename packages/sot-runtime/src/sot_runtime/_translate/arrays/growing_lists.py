@@ -5,6 +5,7 @@ A native routine copies the items if they are all of the expected type. If not, 
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from sot_runtime._native import _machine
 from ..core import in_graph
 from ..core.kinds import ANY_SIZE
 from ..core.numbers import compute
-from ..core.registry import translates
+from ..core.registry import FUNCTIONS, Result, Rules, translates
 from ..core.tracer import Tracer
 from ..core.values import MAX_RANK, NONE, Const, Traced, Value, is_traced
 from .array_arguments import Declined, declining, dtype_of, known_axis, listed, only_if
@@ -87,3 +88,17 @@ def _hstack(t: Tracer, /, tup: Value) -> Value:
 @declining
 def _column_stack(t: Tracer, /, tup: Value) -> Value:
     return _joined(t, tup, ONE, stacks=_item_type(t, tup).ndim == 1)
+
+
+def _of_list(
+    rules: Rules, t: Tracer, items: Value, /, *args: Value, **named: Value
+) -> Result | None:
+    array = _array(t, items)
+    return array and rules.usual()(t, [array, *args], named)
+
+
+for _name in ("argmax", "argmin", "cumsum", "diff", "max", "mean", "min", "std", "sum", "var"):
+    _function = getattr(np, _name)
+    translates(_function, fallback=True)(
+        partial(_of_list, FUNCTIONS.setdefault(id(_function), Rules()))
+    )

@@ -10,7 +10,6 @@ import numpy as np
 from ..core.registry import method, translates
 from ..core.tracer import Tracer
 from ..core.values import (
-    MAX_RANK,
     NONE,
     TRUE,
     Const,
@@ -47,9 +46,12 @@ from . import (  # noqa: F401
     wide_structure,
     zero_rank,
 )
-from .array_building import is_ordered
-from .formulas import converted, formula, needed, ufunc, where
+from .array_arguments import array_of, only_if
+from .array_building import as_array, expand, is_ordered, write
+from .formulas import all_or_nothing, converted, formula, needed, ufunc, where
 from .reducing import flag
+
+_SAME_KIND = Const("same_kind")
 
 
 @cache
@@ -67,10 +69,15 @@ def _harmless_operand(function: np.ufunc, dtype: DType) -> Const | None:
 
 @formula
 def _masked(
-    t: Tracer, function: np.ufunc, operands: Sequence[Value], out: Traced, mask: Traced
+    t: Tracer,
+    function: np.ufunc,
+    operands: Sequence[Value],
+    out: Traced,
+    mask: Traced,
+    dtype: DType | None,
 ) -> Value | None:
     """The elements outside the mask are computed too, from operands that cannot warn."""
-    loop = needed(elementwise.loop_for(function, operands))
+    loop = needed(elementwise.loop_for(function, operands, dtype))
     # The loop of `power` rounds differently if its exponent is a scalar.
     if function is np.power or loop[-1] != out.type.dtype or len(set(loop[:-1])) > 1:
         return None
@@ -78,6 +85,24 @@ def _masked(
     kept = [where(t, mask, converted(t, value, loop[0]), filler) for value in operands]
     blend = where(t, mask, ufunc(t, function, *kept), out)
     return out if elementwise.assign(t, out, blend) else None
+
+
+@formula  # NumPy names an overflow in a cast after the cast or the ufunc, by the array's size
+def _with_casts(
+    t: Tracer,
+    function: np.ufunc,
+    operands: Sequence[Value],
+    out: Traced | None,
+    dtype: DType | None,
+) -> Value | None:
+    return elementwise.apply(t, function, *operands, out=out, dtype=dtype)
+
+
+@formula
+def _forced_into(
+    t: Tracer, function: np.ufunc, operands: Sequence[Value], out: Traced
+) -> Value | None:
+    return write(t, out, array_of(ufunc(t, function, *operands)))
 
 
 def _ufunc(
@@ -88,6 +113,7 @@ def _ufunc(
     out: Value = NONE,
     where: Value = TRUE,
     dtype: Value = NONE,
+    casting: Value = _SAME_KIND,
 ) -> Value | None:
     if is_tuple(out) and len(out.parts) == 1:
         out = t.read(out.parts[0])
@@ -98,19 +124,20 @@ def _ufunc(
         return None
     if target is None and all(isinstance(value, Const) for value in operands):
         return None
+    asked = None if is_none(dtype) else elementwise.dtype_named(dtype)
+    rule = casting.value if isinstance(casting, Const) else None
+    if (asked is None and not is_none(dtype)) or rule not in ("same_kind", "unsafe"):
+        return None
     if flag(where) is not True:
         if target is None or not is_array(where) or where.type.dtype.kind != "b":
             return None
-        untagged = list(map(t.untag, operands))
-        return _masked(t, function, untagged, target, where) if is_none(dtype) else None
-    if is_none(dtype):
-        return elementwise.apply(t, function, *operands, out=target)
-    asked = elementwise.dtype_named(dtype)
-    return (
-        None
-        if asked is None
-        else elementwise.apply(t, function, *operands, out=target, dtype=asked)
-    )
+        return _masked(t, function, list(map(t.untag, operands)), target, where, asked)
+    if asked is not None:
+        return _with_casts(t, function, list(map(t.untag, operands)), target, asked)
+    result = elementwise.apply(t, function, *operands, out=target)
+    if result is None and rule == "unsafe" and target is not None:
+        return _forced_into(t, function, list(map(t.untag, operands)), target)
+    return result
 
 
 for _each in elementwise.declared_ufuncs():
@@ -128,17 +155,15 @@ def _other_ufunc(
 
 
 @method(np.ufunc, "outer")
+@all_or_nothing
 def _outer(t: Tracer, function: Value, a: Value, b: Value, /) -> Value | None:
     if not isinstance(function, Const) or function.value.nin != 2:
         return None
-    if not is_array(a) or not is_array(b) or a.type.ndim + b.type.ndim > MAX_RANK:
-        return None
+    left, right = as_array(t, a), as_array(t, b)
     # Which of its operands the loop of `power` sees as a scalar depends on NumPy's buffering.
-    if function.value is np.power or not (is_ordered(a) and is_ordered(b)):
-        return None
-    for _ in range(b.type.ndim):
-        a = Traced(t.emit("expand", a.symbol, axis=a.type.ndim))
-    return elementwise.apply(t, function.value, a, b)
+    only_if(function.value is not np.power and is_ordered(left) and is_ordered(right))
+    last = range(left.type.ndim, left.type.ndim + right.type.ndim)
+    return elementwise.apply(t, function.value, expand(t, left, last), right)
 
 
 @translates(np.divmod, divmod, fallback=True)

@@ -35,6 +35,7 @@ from .reductions import reduce
 
 _ZERO, _RELATIVE, _ABSOLUTE = Const(0), Const(1e-5), Const(1e-8)
 _CLIP_IS_KNOWN = np.lib.NumpyVersion(np.__version__) >= "2.1.0"  # its bounds changed meaning
+_ROUND_KEEPS_INTEGERS = np.round(_WHOLE := np.arange(2)) is _WHOLE  # later versions copy
 _MAX_DECIMALS = 22  # higher powers of ten are not exact
 
 
@@ -150,6 +151,8 @@ def _select(
 @formula
 def _round(t: Tracer, a: Value, /, decimals: Value = _ZERO, out: Value = NONE) -> Value | None:
     places = needed(t.specialise(needed(numbers.as_index(t, decimals)))).value
+    if is_array(a) and a.type.dtype.kind in "iu" and places >= 0 and is_none(out):
+        return a if _ROUND_KEEPS_INTEGERS else ufunc(t, np.positive, a)
     if not isinstance(a, Traced) or a.type.dtype.kind != "f" or abs(places) > _MAX_DECIMALS:
         return None
     only_if(not is_array(a) or is_ordered(a) or is_fortran(t, a))

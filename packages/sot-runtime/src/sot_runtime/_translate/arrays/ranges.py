@@ -7,10 +7,23 @@ import numpy as np
 from ..core.numbers import choose, compute, convert, size_of
 from ..core.registry import translates
 from ..core.tracer import Tracer
-from ..core.values import FLOAT, INT, NONE, TRUE, Const, Value, is_none, python_class, scalar_type
+from ..core.values import (
+    FALSE,
+    FLOAT,
+    INT,
+    NONE,
+    TRUE,
+    Const,
+    Value,
+    is_none,
+    python_class,
+    scalar_type,
+    tuple_of,
+)
 from . import arithmetic, elementwise
 from .array_arguments import declining, dtype_of, given, integer, only_if, option, require
 from .array_building import ONE, ZERO, allocate, as_array, converted, emitted, write
+from .formulas import formula
 from .reshaping import diagonal, diagonal_of
 
 _FIFTY = Const(50)
@@ -68,10 +81,19 @@ def arange(
 
 
 @translates(np.linspace)
-@declining
+@formula
 def linspace(
-    t: Tracer, /, start: Value, stop: Value, num: Value = _FIFTY, endpoint: Value = TRUE
+    t: Tracer,
+    /,
+    start: Value,
+    stop: Value,
+    num: Value = _FIFTY,
+    endpoint: Value = TRUE,
+    retstep: Value = FALSE,
+    dtype: Value = NONE,
 ) -> Value:
+    target, gives_step = dtype_of(dtype, float), option(retstep, True, False)
+    only_if(target.kind == "f")
     first, last = (convert(t, _number(t, each), float) for each in (start, stop))
     count, closed = integer(t, num), option(endpoint, True, False)
     gaps = compute(t, "sub", count, int(closed))
@@ -85,7 +107,8 @@ def linspace(
     result = given(elementwise.apply(t, np.add, offsets, first))
     if closed:
         emitted(t, "store", result, converted(t, last, FLOAT.dtype), gaps)
-    return result
+    result = converted(t, result, target)
+    return tuple_of(result, converted(t, step, FLOAT.dtype)) if gives_step else result
 
 
 @translates(np.eye)

@@ -19,13 +19,14 @@ from . import (  # noqa: F401  (their rules are tried again)
     differences,
     elementwise,
     indexing,
+    products,
     reducing,
     scanning,
     slicing,
     type_queries,
 )
 from .array_arguments import declining, given, listed, only_if, require
-from .array_building import ZERO, converted, is_ordered
+from .array_building import ZERO, converted, flat, in_c_order, is_ordered
 from .formulas import formula, function_and_method, ufunc
 from .reducing import Over, along_axes
 
@@ -113,8 +114,18 @@ def _total(
 @formula
 def _running(function: np.ufunc, t: Tracer, /, a: Value, axis: Value = NONE) -> Value:
     array, along = scanning.along(t, opened(t, a, given(expected_wide(t, a))), axis)
-    only_if(is_ordered(array))
+    only_if(is_ordered(array) and array.type.dtype.kind == "c")
     return scanning.accumulate(t, function, array, along)
+
+
+@translates(np.linalg.norm, fallback=True)
+@formula
+def _norm(t: Tracer, /, x: Value) -> Value:
+    array = opened(t, x, given(expected_wide(t, x)))
+    only_if(array.type.dtype.kind == "c" and is_ordered(array))
+    vector = flat(t, in_c_order(t, array))
+    parts = [given(array_attributes.get(t, vector, name)) for name in ("real", "imag")]
+    return ufunc(t, np.sqrt, ufunc(t, np.add, *(given(products.dot(t, x, x)) for x in parts)))
 
 
 @translates(np.angle)

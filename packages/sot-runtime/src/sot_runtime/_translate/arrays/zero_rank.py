@@ -40,8 +40,7 @@ _IN_MATH = "atan atan2 cos exp fabs hypot isfinite isinf isnan log log10 pow sin
 _METHODS = ("sum", "prod", "max", "min", "mean", "any", "all", "clip", "round")
 # These treat an array of no axes as they treat its element.
 _FUNCTIONS = (
-    *(bool, float, int, operator.truth, operator.not_),
-    *(np.where, np.isclose, np.searchsorted, np.interp),
+    *(float, int, np.where, np.isclose, np.searchsorted, np.interp),
     *(getattr(np, name) for name in _METHODS),
     *(getattr(math, name) for name in _IN_MATH.split()),
 )
@@ -51,7 +50,7 @@ def _concerns(t: Tracer, operands: Sequence[Value]) -> bool:
     return any(expected_cell(t, value) for value in operands)
 
 
-def _element(t: Tracer, value: Value) -> Value:
+def element_of(t: Tracer, value: Value) -> Value:
     kind = expected_cell(t, value)
     return value if kind is None else emitted(t, "load", opened(t, value, kind))
 
@@ -70,13 +69,13 @@ def _store(t: Tracer, array: Value, value: Value) -> None:
 
 
 def _retry(rules: Rules, t: Tracer, /, *args: Value, **kwargs: Value) -> Result | None:
-    return rules(t, [_element(t, x) for x in args], kwargs) if _concerns(t, args) else None
+    return rules(t, [element_of(t, x) for x in args], kwargs) if _concerns(t, args) else None
 
 
 @all_or_nothing
 def _apply(t: Tracer, function: np.ufunc, out: Value, *operands: Value) -> Value | None:
     only_if(len(operands) == function.nin)
-    elements = [_element(t, value) for value in operands]
+    elements = [element_of(t, value) for value in operands]
     if (kind := expected_cell(t, out)) is None:
         return elementwise.apply(t, function, *elements, out=out if is_array(out) else None)
     result = given(elementwise.apply(t, function, *elements))
@@ -98,7 +97,7 @@ def _operator(name: str, in_place: bool, t: Tracer, /, *operands: Value) -> Valu
         if not base or base.kind is not ValueKind.ARRAY or base.dtype.kind != "f":
             return None
         exponent = (scalar_type(exponent) and t.specialise(exponent)) or exponent
-        if arithmetic.power_is_in_doubt(_element(t, exponent)):
+        if arithmetic.power_is_in_doubt(element_of(t, exponent)):
             return None
         if shortcut := arithmetic.power_shortcut(exponent):
             function, operands = shortcut, (first,)
@@ -124,7 +123,7 @@ def _as_array(copies: bool, t: Tracer, value: Value, /, dtype: Value = NONE) -> 
     if kind and target == kind.dtype and not copies:
         return opened(t, value, kind)
     only_if(np.can_cast(type_.dtype, target) or is_python(type_))  # the others are cast unchecked
-    return _holding(t, _element(t, value), target)
+    return _holding(t, element_of(t, value), target)
 
 
 @declining
@@ -137,10 +136,10 @@ def _filled_like(fill: int, t: Tracer, like: Value, /, dtype: Value = NONE) -> V
 @translates(operator.getitem, fallback=True)
 def _get_item(t: Tracer, container: Value, index: Value, /) -> Value | None:
     if expected_cell(t, container) and is_tuple(index) and not index.parts:
-        return _element(t, container)
+        return element_of(t, container)
     kind = expected_cell(t, index)  # with more axes, NumPy would copy the view
     if kind and kind.dtype.kind in "iu" and is_array(container) and container.type.ndim == 1:
-        return slicing.get_item(t, container, _element(t, index))
+        return slicing.get_item(t, container, element_of(t, index))
     return None
 
 
@@ -153,9 +152,9 @@ def _set_item(t: Tracer, container: Value, index: Value, value: Value, /) -> Val
     if kind := expected_cell(t, value):
         only_if(np.can_cast(kind.dtype, dtype))
     if is_array(target):
-        return NONE if kind and indexing.set_item(t, target, index, _element(t, value)) else None
+        return NONE if kind and indexing.set_item(t, target, index, element_of(t, value)) else None
     only_if(slicing.is_ellipsis(index) or (is_tuple(index) and not index.parts))
-    _store(t, target, _element(t, value))
+    _store(t, target, element_of(t, value))
     return NONE
 
 
@@ -163,7 +162,7 @@ def _set_item(t: Tracer, container: Value, index: Value, value: Value, /) -> Val
 def _item(t: Tracer, array: Value, /) -> Value | None:
     if (kind := expected_cell(t, array)) is None:
         return None
-    return numbers.convert(t, _element(t, array), type(kind.dtype.type().item()))
+    return numbers.convert(t, element_of(t, array), type(kind.dtype.type().item()))
 
 
 @declining

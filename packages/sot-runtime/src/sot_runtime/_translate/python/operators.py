@@ -11,8 +11,8 @@ import numpy as np
 
 from sot_sir import Symbol
 
-from ..arrays import arithmetic, construction, indexing
-from ..core import in_graph, numbers
+from ..arrays import arithmetic, construction, indexing, zero_rank
+from ..core import held, in_graph, numbers
 from ..core.contents import described
 from ..core.in_graph import MAX_KNOWN_ITEMS, list_items, sequence_items
 from ..core.inputs import class_entry
@@ -61,6 +61,12 @@ def truth(t: Tracer, value: Value) -> Value:
         return numbers.convert(t, value, bool)
     if isinstance(value, Opaque) and (length := accessors.length(t, value)):
         return numbers.compute(t, "gt", length, 0)
+    if is_array(value) and all(size == 1 for size in value.type.shape):
+        return truth(
+            t, Traced(t.emit("load", value.symbol, *[t.graph.constant(0)] * value.type.ndim))
+        )
+    if held.expected_cell(t, value):
+        return truth(t, zero_rank.element_of(t, value))
     if is_array(value) or isinstance(value, Opaque):
         return in_graph.certain(t, bool, BOOL, value)
     if iteration.is_sequence(t, value):
