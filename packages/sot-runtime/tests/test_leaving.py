@@ -216,3 +216,23 @@ def test_a_loop_that_does_little_but_break_finishes_in_cpython(monkeypatch, caps
     f(1000)
     assert capsys.readouterr().out.split() == list(map(str, range(1000)))
     assert sot.stats(f).fallbacks == 1 and sot.stats(f).breaks < 1000
+
+
+def test_small_arrays_and_their_views_survive_an_exit():
+    def f(x, counts, index):
+        square, flags, whole = x * 2, x[0] > 1, counts + 1
+        row, column = square[1], square[:, 2]
+        row += counts[index]
+        return square.sum() + column[1], flags.sum(), whole[2]
+
+    compiled, x, counts = sot.jit(f), np.arange(9.0).reshape(3, 3), np.arange(3, dtype=np.int16)
+    assert compiled(x, counts, 1) == f(x, counts, 1)
+    with pytest.raises(IndexError) as caught:
+        compiled(x, counts, 7)
+    assert sot.stats(compiled).side_exits == 1
+    seen = caught.traceback[-1].frame.f_locals
+    np.testing.assert_equal(
+        [seen["square"], seen["flags"], seen["whole"]], [x * 2, x[0] > 1, counts + 1]
+    )
+    assert seen["row"].base is seen["square"] is seen["column"].base
+    np.testing.assert_equal([seen["row"], seen["column"]], [x[1] * 2, x[:, 2] * 2])

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from sot_infermeta import Effect, ValueKind
+from sot_infermeta import Effect
 from sot_runtime._lower.kernels import FloatPolicy
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.llvm import compile_module, vector_bits
@@ -23,7 +23,6 @@ from sot_sir import (
     Leave,
     MethodStatement,
     Return,
-    Snapshot,
     Statement,
     StatementIR,
     StatementIRFactory,
@@ -31,7 +30,8 @@ from sot_sir import (
 )
 
 from . import arrays, error_state, scalars, scans  # noqa: F401  (they fill LOWERINGS)
-from .function import LOWERINGS, METADATA, PYTHON_KINDS, RAISE, HostFunction, Leaf, value_type
+from .exits import Exits
+from .function import LOWERINGS, METADATA, HostFunction, value_type
 from .groups import lower_group
 from .loops import Program, plan_express_loops, write_express_loop
 from .objects import lower_method_call, unbox_scalar
@@ -59,8 +59,7 @@ class _Writer:
         self._incoming: dict[Symbol, list[str]] = {}
         self._phis: dict[Symbol, int] = {}  # the line of each, to be finished at the end
         self._policies = {ir.blocks[0].label: self.h.policies}  # on entering each block
-        self.exits: list[list[Leaf]] = []
-        self.word_count = 1
+        self.exits: Exits
 
     def write(self) -> str:
         h, out = self.h, self.h.out
@@ -69,12 +68,7 @@ class _Writer:
         out.line(f"br label %B{self.ir.blocks[0].label}")
         for block in self.ir.blocks:
             self._block(block)
-        for index, (snapshot, label) in enumerate(h.exit_labels.items()):
-            out.start_block(label)
-            self._exit(snapshot)
-            out.line(f"ret i64 {index}")
-        out.start_block(RAISE)
-        out.line("ret i64 -2")
+        self.exits = Exits(h)
         for symbol, line in self._phis.items():
             out.lines[line] += ", ".join(self._incoming[symbol])
         h.finish_kernels()
@@ -169,36 +163,6 @@ class _Writer:
             self._incoming.setdefault(param, []).append(f"[{value}, %{h.out.current_label}]")
         h.out.line(f"br label %B{target}")
 
-    def _exit(self, snapshot: Snapshot) -> None:
-        h, slots = self.h, self.ownership.slots
-        words: list[str] = []
-        leaves: list[Leaf] = []
-        owners = dict.fromkeys(map(self.ownership.owner.get, snapshot.values))
-        moved = {owner: h.move_to_heap(owner) for owner in owners if owner in h.on_stack}
-        for symbol in snapshot.values:
-            type_, at = type_of(symbol), len(words)
-            if symbol in h.given:
-                leaves.append(h.given[symbol])
-            elif symbol in slots:
-                leaves.append(("array" if is_array(symbol) else "object", slots[symbol]))
-            elif is_array(symbol):
-                owner = self.ownership.owner[symbol]
-                leaves.append(("view", slots[owner], at, type_.ndim))
-                words += h.describe(symbol)
-                if owner in moved:
-                    words[at] = f"ptr {h.offset(moved[owner], h.arrays[symbol].offset)}"
-            else:
-                is_python = type_.kind is ValueKind.PYTHON_SCALAR
-                leaves.append(
-                    (PYTHON_KINDS[type_.dtype.kind], at)
-                    if is_python
-                    else ("scalar", at, type_.dtype.num)
-                )
-                words.append(h.stored(symbol))
-        h.store_words("%words", words)
-        self.exits.append(leaves)
-        self.word_count = max(self.word_count, len(words))
-
 
 def compile_program(
     ir: StatementIR, factory: StatementIRFactory, policy: FloatPolicy, options: Options
@@ -213,5 +177,5 @@ def compile_program(
     slots = ownership.array_slots, len(ownership.slots) - ownership.array_slots
     address = module.addresses["host"]
     return _machine.Program(
-        address, h.constants, slots, writer.word_count, writer.exits, attachment
+        address, h.constants, slots, writer.exits.word_count, writer.exits.leaves, attachment
     )

@@ -39,6 +39,11 @@ class _Operation:
     width: int
 
 
+def _padded(width: int) -> int:
+    """Vectors join cheaply only if their width is a power of two."""
+    return 1 << (width - 1).bit_length()
+
+
 class FloatWatch:
     def __init__(self, out: FunctionText, watched: int, fuses: bool = False) -> None:
         self._out, self.watched = out, watched
@@ -107,7 +112,7 @@ class FloatWatch:
 
     def _joined(self, parts: Sequence[Typed], width: int) -> Typed:
         """Values of `width` lanes as one vector. Their number is a power of two."""
-        dtype, total = parts[0][1], width * len(parts)
+        dtype, total = parts[0][1], _padded(width) * len(parts)
         element = llvm_type(dtype)
         if width == 1:
             vector = "poison"
@@ -116,12 +121,13 @@ class FloatWatch:
                 vector = self._out.value(f"insertelement {into}, {element} {value}, i32 {lane}")
             return vector, dtype
         if len(parts) == 1:
-            return parts[0]
-        middle = len(parts) // 2
+            order = [min(lane, width - 1) for lane in range(total)]
+            return Lanes(self._out, dtype, width, False).shuffle(
+                parts[0][0], "poison", order
+            ), dtype
+        middle, x = len(parts) // 2, Lanes(self._out, dtype, total // 2, False)
         first, second = (self._joined(half, width)[0] for half in (parts[:middle], parts[middle:]))
-        return Lanes(self._out, dtype, total // 2, False).shuffle(
-            first, second, range(total)
-        ), dtype
+        return x.shuffle(first, second, range(total)), dtype
 
     def _packed(self, operations: Sequence[_Operation]) -> list[_Operation]:
         """Narrow operations of a kind side by side, which leaves LLVM far less to compile."""
@@ -136,7 +142,7 @@ class FloatWatch:
                 count = 8 if len(group) >= 8 else 4
                 rows, group = [(x.result, *x.operands) for x in group[:count]], group[count:]
                 result, *operands = (self._joined(x, width) for x in zip(*rows, strict=True))
-                packed.append(_Operation("packed", result, tuple(operands), width * count))
+                packed.append(_Operation("packed", result, tuple(operands), _padded(width) * count))
             packed += group
         return packed
 

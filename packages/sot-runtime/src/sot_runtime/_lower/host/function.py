@@ -289,15 +289,6 @@ class HostFunction:
         if zeroed:
             self.call("void", "llvm.memset.p0.i64", f"ptr {data}", "i8 0", f"i64 {size}", "i1 0")
 
-    def move_to_heap(self, symbol: Symbol) -> str:
-        """At an exit, copy an array from the stack to its slot. Returns the copy's data."""
-        array = self.arrays[symbol]
-        handle = self._new_array(symbol, array.shape, None, False)
-        self._set_slot(symbol, handle)
-        data = self.word(handle, _DATA, "ptr")
-        self.copy_bytes(data, array.data, self.on_stack[symbol])
-        return data
-
     def copy_bytes(self, target: str, source: str, count: int) -> None:
         ends = f"ptr {target}", f"ptr {source}"
         self.call("void", "llvm.memcpy.p0.p0.i64", *ends, f"i64 {count}", "i1 0")
