@@ -10,6 +10,7 @@ from sot_sir import (
     CallStatement,
     Left,
     Overlap,
+    SourceFrame,
     StatementIRFactory,
     check,
     interpret,
@@ -208,3 +209,33 @@ def test_the_work_of_the_passes_grows_linearly():
 def test_inputs_that_are_expected_to_overlap_are_not_checked(w):
     ir = two_writes(w, w.input("a", VECTOR), w.input("b", VECTOR))
     assert groups(ir, expect_overlap=True) == [["exp", "assign"], ["negative", "assign"]]
+
+
+SILENT = SourceFrame("<silent>", 0, "<silent>")
+
+
+def scaled_rows(w):
+    x, scale = w.input("x", array(3, N)), w.input("scale", array(3, 1))
+    start = w.mark(x, scale)
+    y = w("exp", x)
+    w.mark(y, scale)
+    return w.finish(w("divide", y, w("sqrt", w("log", scale)))), start
+
+
+def test_a_smaller_array_moves_ahead_only_if_its_warnings_cannot_show(w):
+    ir, start = scaled_rows(w)
+    assert groups(ir) == [["exp"], ["log", "sqrt"], ["divide"]]
+    assert groups(ir, keep_warnings=False) == [["log", "sqrt"], ["exp", "divide"]]
+    ir, factory = optimized(ir, silent=SILENT)
+    assert outline(ir, factory) == [["log", "sqrt"], ["exp", "divide"]]
+    assert [each.snapshot for each in ir.statements] == [start, start]
+    ahead, behind = (factory[each.name].statements for each in ir.statements)
+    assert all(each.stack[-1] is SILENT for each in ahead)
+    assert not any(SILENT in each.stack for each in behind)
+
+
+def test_nothing_moves_ahead_of_a_group_that_would_not_go_on(w):
+    x, scale = w.input("x", array(3, N)), w.input("scale", array(3, 1))
+    w.mark(x, scale)
+    ir = w.finish(w("exp", x), w("log", scale))
+    assert groups(ir, silent=SILENT) == [["exp"], ["log"]]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sot_runtime._lower.host import compile_program
+from sot_runtime._lower.kernels import INSIDE_NUMPY
 from sot_runtime._native import _frames, _machine
 from sot_runtime._options import Options
 from sot_runtime._translate import ExitPlan, Translation
@@ -52,6 +53,7 @@ def install(translation: Translation, cache: _frames.Cache, options: Options) ->
         fuse_writes=not policy.interrupts,
         keep_warnings=bool(policy.watched),
         expect_overlap=translation.overlapping,
+        silent=INSIDE_NUMPY,
     )
     ir = _without_unused_inputs(ir, translation.held)
     if strict:

@@ -3,6 +3,7 @@
 from .._factory import StatementIRFactory
 from .._ir import StatementIR
 from .._statements import ApiStatement
+from .._values import SourceFrame
 from .blocks import simplify_blocks
 from .cse import eliminate_common_subexpressions
 from .dce import eliminate_dead_code
@@ -27,6 +28,7 @@ def optimize(
     fuse_writes: bool = True,
     keep_warnings: bool = True,
     expect_overlap: bool = False,
+    silent: SourceFrame | None = None,
 ) -> StatementIR:
     """Run every pass. The fused groups are added to `factory`.
 
@@ -46,4 +48,5 @@ def optimize(
         fuse_writes=fuse_writes,
         keep_warnings=keep_warnings,
         expect_overlap=expect_overlap,
+        silent=silent,
     )

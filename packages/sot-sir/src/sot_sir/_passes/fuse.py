@@ -7,7 +7,7 @@ the same symbol. A statement joins a group only where that equals running them i
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -18,7 +18,7 @@ from .._aliasing import AliasAnalysis, Overlap
 from .._factory import StatementIRFactory
 from .._ir import Block, Return, StatementIR
 from .._statements import ApiStatement, CallStatement, Statement
-from .._values import Snapshot, Symbol, is_array
+from .._values import Snapshot, SourceFrame, Symbol, is_array
 from .dce import eliminate_dead_code
 from .rewrite import HEADER_OPS, OPAQUE, PINNED_OPS, WARNS, WRITES, with_blocks
 
@@ -35,14 +35,18 @@ def fuse(
     fuse_writes: bool = True,
     keep_warnings: bool = True,
     expect_overlap: bool = False,
+    silent: SourceFrame | None = None,
 ) -> StatementIR:
     """Wrap every array-valued elementwise statement, `assign` and `reduce` in a group.
 
     A group is a call of a one-block IR that is added to `factory`. It leaves, if it must, by its
     first statement's snapshot and before any write. Without `fuse_writes` each `assign` is alone.
     With `expect_overlap` a group closes where it would need a check that two inputs are disjoint.
+
+    With `silent`, the back end promises that a scalar statement, or a group with a statement, whose
+    stack ends in that frame leaves where it would warn. Such statements can change places.
     """
-    scheduler = _Scheduler(ir, fuse_writes, keep_warnings, expect_overlap)
+    scheduler = _Scheduler(ir, fuse_writes, keep_warnings, expect_overlap, silent)
     scheduled = with_blocks(ir, map(scheduler.schedule, ir.blocks))
     if not scheduler.group_of:
         return ir
@@ -55,28 +59,40 @@ def fuse(
 class _Group:
     shape: Shape
     snapshot: Snapshot | None
+    position: int
+    awaited_until: int = 0  # the position of the last statement that could fuse with a result
     members: list[ApiStatement] = field(default_factory=list)
     arrays: dict[str, Symbol] = field(default_factory=dict)  # the array inputs
     results: set[str] = field(default_factory=set)
     written: dict[str, Symbol] = field(default_factory=dict)  # the inputs that it assigns to
     effects: int = 0
+    is_silent: bool = False
+    # Later statements that run before the members. They are scheduled when the group closes.
+    ahead: list[Statement] = field(default_factory=list)
 
 
 class _Scheduler:
     """Reorders each block so that a group's members are adjacent, all on the group's snapshot."""
 
     def __init__(
-        self, ir: StatementIR, fuse_writes: bool, keep_warnings: bool, expect_overlap: bool
+        self,
+        ir: StatementIR,
+        fuse_writes: bool,
+        keep_warnings: bool,
+        expect_overlap: bool,
+        silent: SourceFrame | None,
     ) -> None:
         self._expect_overlap = expect_overlap
         self._ir = ir
         self._fuse_writes = fuse_writes
         self._keep_warnings = keep_warnings
+        self._silent = silent
         self.group_of: dict[int, _Group] = {}  # by the id of a member
         self._position = 0  # counts statements and terminators through the whole IR
         self._group: _Group | None = None
-        self._ahead: list[Statement] = []  # everything that runs before the open group
+        self._placed: list[Statement] = []
         self._checked: set[frozenset[str]] = set()  # pairs tested for overlap in this block
+        self._earlier: dict[int, Snapshot] = {}  # by the id of a snapshot that it can stand for
 
     @cached_property
     def _aliases(self) -> AliasAnalysis:
@@ -86,26 +102,54 @@ class _Scheduler:
     def _last_use(self) -> dict[str, int]:
         return last_uses(self._ir)
 
+    @cached_property
+    def _last_fusable_use(self) -> dict[str, int]:
+        return _last_fusable_uses(self._ir)
+
     def schedule(self, block: Block) -> Block:
-        self._ahead, self._checked = [], set()
+        self._placed, self._checked, self._earlier = [], set(), {}
         for statement in block.statements:
-            if (
-                isinstance(statement, ApiStatement)
-                and (shape := _nest_shape(statement)) is not None
-            ):
-                self._add_member(statement, shape)
-            elif self._group is None or not self._move_ahead(statement, self._group):
-                self._close()
-                self._ahead.append(statement)
+            self._place(statement)
             self._position += 1
         self._close()
         self._position += 1
-        return Block(block.label, block.params, tuple(self._ahead), block.terminator)
+        return Block(block.label, block.params, tuple(self._placed), block.terminator)
+
+    def _place(self, statement: Statement) -> None:
+        if earlier := self._earlier.get(id(statement.snapshot)):
+            statement = statement.rebind(statement.inputs, earlier)
+        if statement.effects._value_ & (WRITES | OPAQUE):
+            self._earlier.clear()
+        group, shape = self._group, _nest_shape(statement)
+        is_aside = group is not None and (shape is None or self._is_aside(statement, shape, group))
+        if is_aside and self._move_ahead(statement):
+            return
+        if shape is None:
+            self._close()
+            self._placed.append(statement)
+        else:
+            assert isinstance(statement, ApiStatement)
+            self._add_member(statement, shape)
 
     def _close(self) -> None:
-        if self._group is not None:
-            self._ahead += self._group.members
-            self._group = None
+        if (group := self._group) is None:
+            return
+        self._group, position, self._position = None, self._position, group.position
+        for statement in group.ahead:
+            self._place(statement)
+        self._close()
+        self._placed += group.members
+        self._position = position
+
+    def _is_silent(self, statement: Statement) -> bool:
+        return statement.stack[-1:] == (self._silent,)
+
+    def _is_aside(self, statement: Statement, shape: Shape, group: _Group) -> bool:
+        """Whether the statement makes something smaller, in the middle of the group's work."""
+        reduces = isinstance(statement, ApiStatement) and statement.op.name == "reduce"
+        if not (reduces or _long_axes(shape) < _long_axes(group.shape)):
+            return False
+        return group.awaited_until > self._position
 
     def _add_member(self, statement: ApiStatement, shape: Shape) -> None:
         name = statement.op.name
@@ -114,8 +158,10 @@ class _Scheduler:
         group = self._group
         if group is None or alone or shape != group.shape or not self._admit(statement, arrays):
             self._close()
-            group = self._group = _Group(shape, statement.snapshot)
+            group = self._group = _Group(shape, statement.snapshot, self._position)
 
+        group.is_silent |= self._is_silent(statement)
+        self._note_earlier_snapshot(statement, group)
         member = _on_snapshot(statement, group.snapshot)
         group.members.append(member)
         self.group_of[id(member)] = group
@@ -125,10 +171,23 @@ class _Scheduler:
                 group.arrays[array.name] = array
         for output in statement.outputs:
             group.results.add(output.name)
+            group.awaited_until = max(
+                group.awaited_until, self._last_fusable_use.get(output.name, 0)
+            )
         if name == "assign" and arrays[0].name not in group.results:
             group.written[arrays[0].name] = arrays[0]
         if alone or name == "reduce":
             self._close()
+
+    def _note_earlier_snapshot(self, member: ApiStatement, group: _Group) -> None:
+        """If the group has shown nothing, what shares a member's snapshot can use the group's.
+
+        The member's own would keep its operands in memory, as `x**2` in `mean(x**2)`.
+        """
+        may_warn = self._keep_warnings and group.effects & WARNS and not group.is_silent
+        has_shown = may_warn or (group.effects | member.effects._value_) & WRITES
+        if self._silent and member.snapshot and group.snapshot and not has_shown:
+            self._earlier[id(member.snapshot)] = group.snapshot
 
     def _admit(self, statement: ApiStatement, arrays: list[Symbol]) -> bool:
         """Whether the statement may join. If so, the overlap checks that it needs are added."""
@@ -138,6 +197,9 @@ class _Scheduler:
         if group.snapshot is None and statement.snapshot is not None:
             return False
         if name == "reduce" and group.effects & WRITES and not _cannot_warn(statement):
+            return False
+        # A group that may yet leave must hold its writes back, which costs more than fusing saves.
+        if group.written and self._keep_warnings and self._is_silent(statement):
             return False
         if name == "roll" and (arrays[0].name in group.results or arrays[0].name in group.written):
             return False
@@ -161,7 +223,7 @@ class _Scheduler:
         for pair in dict.fromkeys(doubts):
             self._checked.add(frozenset(array.name for array in pair))
             op = get_op("check_disjoint")
-            self._ahead.append(ApiStatement(op, pair, (), (), statement.stack, group.snapshot))
+            group.ahead.append(ApiStatement(op, pair, (), (), statement.stack, group.snapshot))
         return True
 
     def _overlap(self, first: Symbol, second: Symbol) -> Overlap:
@@ -180,16 +242,22 @@ class _Scheduler:
         last_use, position = self._last_use, self._position
         return len([name for name in group.results if last_use.get(name, 0) > position]) <= room
 
-    def _move_ahead(self, statement: Statement, group: _Group) -> bool:
+    def _move_ahead(self, statement: Statement) -> bool:
         """Run the statement before the open group, if nothing could tell the difference."""
-        effects = statement.effects._value_
+        group, effects = self._group, statement.effects._value_
+        assert group is not None
         if not isinstance(statement, ApiStatement) or effects & (OPAQUE | WRITES):
             return False
         name = statement.op.name
         if name in PINNED_OPS and not unboxes_an_operand(statement):
             return False
-        if self._keep_warnings and effects & group.effects & WARNS:
-            return False
+        must_not_warn = group.effects & WARNS or _nest_shape(statement) is not None
+        if self._keep_warnings and effects & WARNS and must_not_warn:
+            can_be_silent = statement.op.category is OpCategory.ELEMENTWISE or name == "reduce"
+            if not (self._silent and group.snapshot and can_be_silent):
+                return False
+            if not self._is_silent(statement):
+                statement = replace(statement, stack=(*statement.stack, self._silent))
         if group.snapshot is None and statement.snapshot is not None and statement.can_leave:
             return False
         if name == "dim" and statement.inputs[0].name in group.results:
@@ -208,7 +276,7 @@ class _Scheduler:
                         return False
         if statement.snapshot is not None:
             statement = _on_snapshot(statement, group.snapshot)
-        self._ahead.append(statement)
+        group.ahead.append(statement)
         return True
 
 
@@ -225,8 +293,14 @@ def unboxes_an_operand(statement: ApiStatement) -> bool:
     return type_ is not None and type_.ndim > 0 and type_.dtype.char in "eFD"
 
 
-def _nest_shape(statement: ApiStatement) -> Shape | None:
+def _long_axes(shape: Shape) -> int:
+    return sum(size != 1 for size in shape)
+
+
+def _nest_shape(statement: Statement) -> Shape | None:
     """The shape that a fusable statement iterates over, or None for any other statement."""
+    if not isinstance(statement, ApiStatement):
+        return None
     op = statement.op
     if op.name in ("assign", "reduce"):
         array = statement.inputs[0]
@@ -274,6 +348,23 @@ def last_uses(ir: StatementIR) -> dict[str, int]:
             if statement.snapshot is not None and id(statement.snapshot) not in counted:
                 counted.add(id(statement.snapshot))
                 use(statement.snapshot.values)
+    return last
+
+
+def _last_fusable_uses(ir: StatementIR) -> dict[str, int]:
+    """Where each array is last used by a fusable statement of its own shape and block."""
+    last: dict[str, int] = {}
+    position = 0
+    for block in ir.blocks:
+        shapes: dict[str, Shape] = {}
+        for statement in block.statements:
+            if (shape := _nest_shape(statement)) is not None:
+                last.update(
+                    (s.name, position) for s in statement.inputs if shapes.get(s.name) == shape
+                )
+                shapes.update((output.name, shape) for output in statement.outputs)
+            position += 1
+        position += 1
     return last
 
 

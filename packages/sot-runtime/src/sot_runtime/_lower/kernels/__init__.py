@@ -8,13 +8,19 @@ as one function over a tile (`tile`, `ops`). The native driver runs that functio
 from sot_runtime._lower.kernels.kernel import (
     ALWAYS_BATCHES,
     BUFFER_SIZE,
-    INSIDE_NUMPY,
     FloatPolicy,
     Kernel,
     KernelSet,
     find_loop,
 )
-from sot_runtime._lower.kernels.nest import Load, LoopNest, Node, Reduction, build_nest
+from sot_runtime._lower.kernels.nest import (
+    INSIDE_NUMPY,
+    Load,
+    LoopNest,
+    Node,
+    Reduction,
+    build_nest,
+)
 from sot_runtime._lower.kernels.ops import NATIVE_DTYPES, WIDE_DTYPES, can_cast, emit_op, llvm_type
 
 __all__ = [

@@ -11,7 +11,14 @@ import numpy as np
 
 from sot_infermeta import get_op
 from sot_runtime._lower.kernels.form import read_form
-from sot_runtime._lower.kernels.nest import Load, LoopNest, Reduction, is_array, type_of
+from sot_runtime._lower.kernels.nest import (
+    INSIDE_NUMPY,
+    Load,
+    LoopNest,
+    Reduction,
+    is_array,
+    type_of,
+)
 from sot_runtime._lower.kernels.ops import DType, vector_cost
 from sot_runtime._lower.kernels.powers import with_quick_negatives
 from sot_runtime._lower.kernels.replay import Replayer
@@ -19,11 +26,7 @@ from sot_runtime._lower.kernels.schedule import Schedule, schedule
 from sot_runtime._lower.kernels.tile import NAME, vector_width, write_tile_module
 from sot_runtime._lower.llvm import Module, compile_module
 from sot_runtime._native import _machine
-from sot_sir import SourceFrame, StatementIR
-
-# The innermost frame of a step of one of NumPy's composite functions. Only NumPy can word and
-# place its warnings, so a kernel that holds such a step refuses where it would warn.
-INSIDE_NUMPY = SourceFrame("<numpy>", 0, "<numpy>")
+from sot_sir import StatementIR
 
 # NumPy converts this many items at a time, and sums each batch apart.
 BUFFER_SIZE = 8192

@@ -8,8 +8,12 @@ from typing import Any, cast
 import numpy as np
 
 from sot_infermeta import DataLayout, MetaTensor, ValueKind
-from sot_sir import ApiStatement, StatementIR, Symbol
+from sot_sir import ApiStatement, SourceFrame, StatementIR, Symbol
 from sot_symbolic import DimExpr
+
+# The innermost frame of a step whose warnings only NumPy can word and place: one inside a composite
+# function, or one that runs out of turn. A kernel with such a step refuses where it would warn.
+INSIDE_NUMPY = SourceFrame("<numpy>", 0, "<numpy>")
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,16 +140,18 @@ class _NestBuilder:
             self.stores[target] = node
 
 
+def _instruction(stmt: ApiStatement) -> int:
+    """The same number for all statements that come from one instruction."""
+    return next((id(frame) for frame in stmt.stack[::-1] if frame != INSIDE_NUMPY), id(stmt))
+
+
 def _copies(statements: tuple[ApiStatement, ...]) -> frozenset[Symbol]:
     """A cast that comes from the same instruction as its user is only a ufunc's own conversion."""
-    uses = {
-        (symbol, id(stmt.stack[-1])) for stmt in statements if stmt.stack for symbol in stmt.inputs
-    }
+    uses = {(symbol, _instruction(stmt)) for stmt in statements for symbol in stmt.inputs}
     return frozenset(
         stmt.outputs[0]
         for stmt in statements
-        if stmt.op.name in ("cast", "roll")
-        and not (stmt.stack and (stmt.outputs[0], id(stmt.stack[-1])) in uses)
+        if stmt.op.name in ("cast", "roll") and (stmt.outputs[0], _instruction(stmt)) not in uses
     )
 
 
