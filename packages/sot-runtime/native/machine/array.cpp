@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "exports.h"
 #include "memory.h"
 
 namespace {
@@ -41,9 +42,10 @@ void release_header(Array *array) {
   ++idle_header_count;
 }
 
-Array *allocate(int64_t typenum, int ndim, const int64_t *shape, const int *order, bool zeroed) {
-  Array *array = new_header(typenum, ndim, nullptr, true);
-  int64_t bytes = stored_itemsize(typenum);
+// Sets the shape and the strides, and returns the size in bytes, or -1 if there can be none such.
+int64_t lay_out(Array *array, const int64_t *shape, const int *order) {
+  int64_t bytes = stored_itemsize(array->typenum);
+  const int ndim = array->ndim;
   bool empty = false, valid = true;
   for (int position = ndim - 1; position >= 0; --position) {
     const int axis = order[position];
@@ -59,7 +61,13 @@ Array *allocate(int64_t typenum, int ndim, const int64_t *shape, const int *orde
     for (int axis = 0; axis < ndim; ++axis)
       array->strides[axis] = 0;
   }
-  if (!valid || !(array->data = allocate_buffer(bytes, zeroed))) {
+  return valid ? bytes : -1;
+}
+
+Array *allocate(int64_t typenum, int ndim, const int64_t *shape, const int *order, bool zeroed) {
+  Array *array = new_header(typenum, ndim, nullptr, true);
+  const int64_t bytes = lay_out(array, shape, order);
+  if (bytes < 0 || !(array->data = allocate_buffer(bytes, zeroed))) {
     release_header(array);
     return nullptr;
   }
@@ -100,6 +108,18 @@ Array *new_array_in_order(int64_t typenum, int ndim, const int64_t *shape, const
 Array *sot_array_new(int64_t typenum, int64_t ndim, const int64_t *shape, int64_t zeroed) {
   return allocate(typenum, static_cast<int>(ndim), shape, kCOrder, zeroed);
 }
+
+Array *sot_array_unbacked(int64_t typenum, int64_t ndim, const int64_t *shape, int64_t number) {
+  // No process has such addresses, so tests for overlap still give the right answers.
+  constexpr int64_t kFirstAddress = int64_t{1} << 60, kMostBytes = int64_t{1} << 46;
+  char *data = reinterpret_cast<char *>(kFirstAddress + 2 * kMostBytes * number);
+  Array *array = new_header(typenum, ndim, data, true);
+  if (const int64_t bytes = lay_out(array, shape, kCOrder); bytes >= 0 && bytes <= kMostBytes)
+    return array;
+  release_header(array);
+  return nullptr;
+}
+SOT_EXPORT(sot_array_unbacked);
 
 Array *sot_array_view(Array *base, char *data, int64_t ndim, const int64_t *shape_then_strides) {
   Array *view = new_header(base->typenum, ndim, data, base->writeable);

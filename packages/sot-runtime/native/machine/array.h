@@ -74,6 +74,8 @@ Array *new_array_in_order(int64_t typenum, int ndim, const int64_t *shape, const
 extern "C" {
 // A C-ordered array. Null, with no exception set, if a size is negative or memory runs out.
 Array *sot_array_new(int64_t typenum, int64_t ndim, const int64_t *shape, int64_t zeroed);
+// The same with an address of its own but no memory behind it, for a chain's temporary.
+Array *sot_array_unbacked(int64_t typenum, int64_t ndim, const int64_t *shape, int64_t number);
 // Holds `base` and inherits its dtype and whether it is writeable.
 Array *sot_array_view(Array *base, char *data, int64_t ndim, const int64_t *shape_then_strides);
 // Holds `ndarray`, which has a native dtype and at most kMaxRank axes. Boxing gives it back.

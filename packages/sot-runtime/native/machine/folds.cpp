@@ -16,20 +16,54 @@ template <class Float> struct Lanes {
   typedef Float Vector __attribute__((vector_size(kLanes * sizeof(Float)), aligned(1), may_alias));
 };
 
+template <class Float> using Vector = typename Lanes<Float>::Vector;
+
+// Goes on with the partial sums `r` of a leaf's first `done` terms, and gives its total.
 template <class Float>
-__attribute__((always_inline)) inline Float sum_leaf(const Float *terms, int64_t count) {
-  using Vector = typename Lanes<Float>::Vector;
-  Float total = 0;
-  int64_t done = 0;
-  if (count >= kLanes) {
-    Vector r = *reinterpret_cast<const Vector *>(terms);
-    for (done = kLanes; done + kLanes <= count; done += kLanes)
-      r += *reinterpret_cast<const Vector *>(terms + done);
-    total += ((r[0] + r[1]) + (r[2] + r[3])) + ((r[4] + r[5]) + (r[6] + r[7]));
-  }
+__attribute__((always_inline)) inline Float
+finish_leaf(const Vector<Float> &partial, const Float *terms, int64_t done, int64_t count) {
+  Vector<Float> r = partial;
+  for (; done + kLanes <= count; done += kLanes)
+    r += *reinterpret_cast<const Vector<Float> *>(terms + done);
+  r += Vector<Float>{r[1], r[0], r[3], r[2], r[5], r[4], r[7], r[6]};
+  r += Vector<Float>{r[2], r[3], r[0], r[1], r[6], r[7], r[4], r[5]};
+  Float total = 0 + (r[0] + r[4]);
   for (; done < count; ++done)
     total += terms[done];
   return total;
+}
+
+template <class Float>
+__attribute__((always_inline)) inline Float sum_leaf(const Float *terms, int64_t count) {
+  if (count >= kLanes)
+    return finish_leaf(*reinterpret_cast<const Vector<Float> *>(terms), terms, kLanes, count);
+  Float total = 0;
+  for (int64_t done = 0; done < count; ++done)
+    total += terms[done];
+  return total;
+}
+
+// Sums leaves side by side, since each addition must wait for the one before. None is shorter than
+// the first.
+template <class Float, int kCount>
+__attribute__((always_inline)) inline Float sum_leaves(const Float *terms,
+                                                       const int64_t (&ends)[kCount]) {
+  const Float *leaves[kCount];
+  Vector<Float> r[kCount];
+  for (int i = 0; i < kCount; ++i) {
+    leaves[i] = terms + (i ? ends[i - 1] : 0);
+    r[i] = *reinterpret_cast<const Vector<Float> *>(leaves[i]);
+  }
+  for (int64_t done = kLanes; done < ends[0]; done += kLanes)
+    for (int i = 0; i < kCount; ++i)
+      r[i] += *reinterpret_cast<const Vector<Float> *>(leaves[i] + done);
+  Float totals[kCount];
+  for (int i = 0; i < kCount; ++i)
+    totals[i] = finish_leaf(r[i], leaves[i], ends[0], terms + ends[i] - leaves[i]);
+  if constexpr (kCount == 2)
+    return totals[0] + totals[1];
+  else
+    return (totals[0] + totals[1]) + (totals[2] + totals[3]);
 }
 
 // Starting every part of a sum from 0.0 changes only the signs of zeros, and NumPy's own first 0.0
@@ -37,10 +71,13 @@ __attribute__((always_inline)) inline Float sum_leaf(const Float *terms, int64_t
 template <class Float> SOT_WIDE_CODE Float sum_pairwise(const Float *terms, int64_t count) {
   if (count <= kLongestLeaf)
     return sum_leaf(terms, count);
-  const int64_t half = first_half(count);
-  if (count - half <= kLongestLeaf)
-    return sum_leaf(terms, half) + sum_leaf(terms + half, count - half);
-  return sum_pairwise(terms, half) + sum_pairwise(terms + half, count - half);
+  const int64_t half = first_half(count), rest = count - half;
+  if (rest <= kLongestLeaf)
+    return sum_leaves<Float, 2>(terms, {half, count});
+  if (half > kLongestLeaf && rest - first_half(rest) <= kLongestLeaf &&
+      half - first_half(half) <= kLongestLeaf)
+    return sum_leaves<Float, 4>(terms, {first_half(half), half, half + first_half(rest), count});
+  return sum_pairwise(terms, half) + sum_pairwise(terms + half, rest);
 }
 
 // Calls `action` with the length as a constant if it is at most `kLanes`, so that loops unroll.

@@ -1,40 +1,32 @@
 // One run of a kernel: reads its arguments, allocates its results, and starts threads.
+#include "launch.h"
+
 #include <alloca.h>
 
 #include <algorithm>
 #include <array>
 
 #include "memory.h"
+#include "operands.h"
 #include "reduce.h"
 #include "stores.h"
 #include "transfer.h"
 
 namespace {
 
-enum Status : int64_t { kFailed = -1, kDone = 0, kRefused = 1 };
-
-constexpr int kCOrder[kMaxRank] = {0, 1, 2, 3, 4, 5, 6, 7};
-
 // It frees nothing in a destructor: when Python ends a daemon thread that asks for the GIL, that
 // thread's stack unwinds without it.
 class Launcher {
 public:
   static size_t table_bytes(const Plan &plan) {
-    return plan.n_operands * (sizeof(Operand) + sizeof(int64_t *)) +
-           plan.n_stores * sizeof(DeferredStore) + (plan.result_types.size() + 1) * sizeof(Array *);
+    return plan.n_operands * sizeof(Operand) + (plan.result_types.size() + 1) * sizeof(Array *);
   }
 
   Launcher(const Plan &plan, const int64_t *arguments, void *tables)
       : plan_(plan), shape_(arguments), n_given_(plan.n_loads + plan.n_stores),
         operands_(static_cast<Operand *>(tables)),
-        deferred_(reinterpret_cast<DeferredStore *>(operands_ + plan.n_operands)),
-        strides_(reinterpret_cast<const int64_t **>(deferred_ + plan.n_stores)),
-        arrays_(reinterpret_cast<Array **>(reinterpret_cast<char *>(strides_ + plan.n_operands))) {
-    const int64_t *word = arguments + plan.ndim;
-    for (int i = 0; i < n_given_; ++i)
-      word = read_operand(i, word);
-    scalars_ = word;
-  }
+        arrays_(reinterpret_cast<Array **>(operands_ + plan.n_operands)),
+        scalars_(read_operands(plan, arguments, operands_)) {}
 
   Status run(Array **results, int64_t *scalar_result) {
     const Status status = allocate_and_compute();
@@ -50,58 +42,13 @@ public:
   }
 
 private:
-  const int64_t *read_operand(int slot, const int64_t *word) {
-    const int ndim = plan_.ndim;
-    set_operand(slot, reinterpret_cast<char *>(word[0]), word + 1);
-    word += 1 + ndim;
-    if (slot >= plan_.n_loads || !plan_.rolled[slot])
-      return word;
-    Operand &operand = operands_[slot];
-    for (int axis = 0; axis < ndim; ++axis) {
-      const int64_t size = shape_[axis];
-      int64_t shift = size == 0 || operand.strides[axis] == 0 ? 0 : word[axis];
-      if (shift != 0 && (shift >= size || shift <= -size))
-        shift %= size;
-      operand.starts[axis] = shift > 0 ? size - shift : -shift;
-      operand.rolled |= shift != 0;
-    }
-    return word + ndim;
-  }
-
-  void set_operand(int slot, char *data, const int64_t *strides) {
-    Operand &operand = operands_[slot];
-    operand.data = data;
-    operand.itemsize = plan_.itemsizes[slot];
-    operand.rolled = operand.in_place = false;
-    for (int axis = 0; axis < plan_.ndim; ++axis)
-      operand.strides[axis] = shape_[axis] == 1 ? 0 : strides[axis];
-    strides_[slot] = operand.strides;
-  }
-
   Status allocate_and_compute() {
-    int64_t size = 1;
-    for (int axis = 0; axis < plan_.ndim; ++axis)
-      if (__builtin_mul_overflow(size, shape_[axis], &size) || size > int64_t{1} << 56)
-        return kRefused;
-    if (!allocate_results() || (plan_.reduction && !allocate_totals()))
+    if (element_count(plan_.ndim, shape_) < 0 || !allocate_results() ||
+        (plan_.reduction && !allocate_totals()))
       return kRefused;
-    if (size == 0)
-      return plan_.reduction ? reduce_nothing() : kDone;
-
-    int order[kMaxRank] = {0, 1, 2, 3, 4, 5, 6, 7};
-    if (plan_.ndim > 1 && any_order_serves())
-      choose_axis_order(plan_.ndim, shape_, strides_, plan_.n_operands, order);
-    const Space space(plan_.ndim, shape_, order, operands_, plan_.n_operands);
-    Stores stores(plan_, space, operands_, deferred_);
-    const Status status = compute(space, stores);
-    stores.release();
-    return status;
-  }
-
-  // A reduction needs C order, unless it gives one scalar and rounds nothing.
-  bool any_order_serves() const {
-    const auto &reduction = plan_.reduction;
-    return !reduction || !(reduction->gives_array || reduction->rounds());
+    Witnesses witnesses(plan_, scalars_);
+    const Status status = run_kernel(plan_, shape_, operands_, scalars_, totals_, witnesses);
+    return witnesses.finish(status == kDone) ? status : kFailed;
   }
 
   bool allocate_results() {
@@ -115,7 +62,9 @@ private:
       if (!array)
         return false;
       arrays_[n_arrays_++] = array;
-      set_operand(n_given_ + i, array->data, array->strides);
+      const int slot = n_given_ + i;
+      set_operand(operands_[slot], plan_.itemsizes[slot], array->data, plan_.ndim, shape_,
+                  array->strides);
     }
     return true;
   }
@@ -123,11 +72,12 @@ private:
   bool any_out_of_order() const {
     int order[kMaxRank];
     for (int slot = 0; slot < n_given_; ++slot)
-      if (choose_axis_order(plan_.ndim, shape_, strides_ + slot, 1, order))
+      if (const int64_t *strides = operands_[slot].strides;
+          choose_axis_order(plan_.ndim, shape_, &strides, 1, order))
         return true;
     for (const OrderStep &step : plan_.order_steps)
       if (step.copies && step.sources.size() == 1 && step.sources[0] >= 0 &&
-          repeats_items(strides_[step.sources[0]]))
+          repeats_items(operands_[step.sources[0]].strides))
         return true;
     return false;
   }
@@ -157,7 +107,7 @@ private:
       const OrderStep &step = plan_.order_steps[i];
       sources.clear();
       for (const int source : step.sources)
-        sources.push_back(source < 0 ? ranks[~source].data() : strides_[source]);
+        sources.push_back(source < 0 ? ranks[~source].data() : operands_[source].strides);
       std::array<int, kMaxRank> order;
       if (step.copies && sources.size() == 1 && repeats_items(sources[0]))
         order_of_copy(sources[0], order.data());
@@ -177,10 +127,9 @@ private:
     int64_t kept[kMaxRank];
     int rank = 0;
     for (int axis = 0; axis < plan_.ndim; ++axis) {
-      const bool before = axis < reduction.first_axis, after = axis >= reduction.end_axis;
-      (before ? split_.outer : after ? split_.inner : split_.length) *= shape_[axis];
-      if (before || after || reduction.keepdims)
-        kept[rank++] = before || after ? shape_[axis] : 1;
+      const bool stays = axis < reduction.first_axis || axis >= reduction.end_axis;
+      if (stays || reduction.keepdims)
+        kept[rank++] = stays ? shape_[axis] : 1;
     }
     totals_ = reinterpret_cast<char *>(&total_);
     if (reduction.gives_array) {
@@ -193,58 +142,79 @@ private:
     return true;
   }
 
-  Status reduce_nothing() {
-    const Reduction &reduction = *plan_.reduction;
-    if (!reduction.identity)
-      return split_.length == 0 ? kRefused : kDone;
-    fill_items(totals_, &*reduction.identity, native_itemsize(reduction.typenum),
-               split_.outer * split_.inner);
-    return kDone;
-  }
-
-  Status compute(const Space &space, Stores &stores) {
-    Division division(space.size * plan_.cost);
-    if (!stores.prepare(division))
-      return kRefused;
-    const Tiling tiling(plan_, space, operands_);
-    if (plan_.computes && !tiling.function)
-      return PyErr_Occurred() ? kFailed : kRefused;
-    Launch launch{plan_, space, operands_, scalars_, tiling, division, {plan_, scalars_}};
-    launch.scratch_bytes = TileRunner::scratch_bytes(launch);
-    if (!(launch.scratch = allocate_buffer(division.participants * launch.scratch_bytes)))
-      return kRefused;
-    PyThreadState *paused = division.is_long ? PyEval_SaveThread() : nullptr;
-    if (plan_.reduction)
-      run_reduction(launch, split_, totals_);
-    else
-      stores.run(launch);
-    if (!launch.has_refused())
-      stores.finish(division);
-    if (paused)
-      PyEval_RestoreThread(paused);
-    release_buffer(launch.scratch);
-    if (!launch.witnesses.finish(!launch.has_refused()))
-      return kFailed;
-    return launch.has_refused() ? kRefused : kDone;
-  }
-
   const Plan &plan_;
   const int64_t *const shape_;
-  const int64_t *scalars_;
   const int n_given_; // loads and stores
-
   Operand *const operands_;
-  DeferredStore *const deferred_;
-  const int64_t **const strides_; // of each operand
-  Array **const arrays_;          // allocated so far
+  Array **const arrays_; // allocated so far
+  const int64_t *const scalars_;
   int n_arrays_ = 0;
 
-  ReductionShape split_;
   char *totals_ = nullptr;
   int64_t total_ = 0; // of a reduction to a scalar
 };
 
+Status reduce_nothing(const Reduction &reduction, ReductionShape split, char *totals) {
+  if (!reduction.identity)
+    return split.length == 0 ? kRefused : kDone;
+  fill_items(totals, &*reduction.identity, native_itemsize(reduction.typenum),
+             split.outer * split.inner);
+  return kDone;
+}
+
+Status compute(Launch &launch, Stores &stores, const int64_t *shape, char *totals) {
+  const Plan &plan = launch.plan;
+  if (plan.computes && !launch.tiling.function)
+    return PyErr_Occurred() ? kFailed : kRefused;
+  launch.scratch_bytes = TileRunner::scratch_bytes(launch);
+  if (!(launch.scratch = allocate_buffer(launch.division.participants * launch.scratch_bytes)))
+    return kRefused;
+  PyThreadState *paused = launch.division.is_long ? PyEval_SaveThread() : nullptr;
+  if (plan.reduction)
+    run_reduction(launch, ReductionShape(plan, shape), totals);
+  else
+    stores.run(launch);
+  if (!launch.has_refused())
+    stores.finish(launch.division);
+  if (paused)
+    PyEval_RestoreThread(paused);
+  release_buffer(launch.scratch);
+  return launch.has_refused() ? kRefused : kDone;
+}
+
 } // namespace
+
+bool choose_walk(const Plan &plan, const int64_t *shape, const Operand *operands, int *order) {
+  std::copy_n(kCOrder, kMaxRank, order);
+  // A reduction needs C order, unless it gives one scalar and rounds nothing.
+  const auto &reduction = plan.reduction;
+  if (plan.ndim < 2 || (reduction && (reduction->gives_array || reduction->rounds())))
+    return false;
+  auto **strides = static_cast<const int64_t **>(alloca(plan.n_operands * sizeof(int64_t *)));
+  for (int slot = 0; slot < plan.n_operands; ++slot)
+    strides[slot] = operands[slot].strides;
+  return choose_axis_order(plan.ndim, shape, strides, plan.n_operands, order);
+}
+
+Status run_kernel(const Plan &plan, const int64_t *shape, Operand *operands, const int64_t *scalars,
+                  char *totals, Witnesses &witnesses) {
+  if (std::count(shape, shape + plan.ndim, 0))
+    return plan.reduction ? reduce_nothing(*plan.reduction, {plan, shape}, totals) : kDone;
+  int order[kMaxRank];
+  choose_walk(plan, shape, operands, order);
+  const Space space(plan.ndim, shape, order, operands, plan.n_operands);
+  auto *deferred = static_cast<DeferredStore *>(alloca(plan.n_stores * sizeof(DeferredStore)));
+  Stores stores(plan, space, operands, deferred, plan.may_refuse);
+  Division division(space.size * plan.cost);
+  Status status = kRefused;
+  if (stores.prepare(division)) {
+    const Tiling tiling(plan, space, operands);
+    Launch launch{plan, space, operands, scalars, tiling, division, witnesses};
+    status = compute(launch, stores, shape, totals);
+  }
+  stores.release();
+  return status;
+}
 
 int64_t sot_launch(const Plan *plan, const int64_t *arguments, Array **results,
                    int64_t *scalar_result) {

@@ -12,6 +12,7 @@ namespace {
 using Item = uint64_t; // one element, in the low bytes
 
 constexpr int64_t kShortRow = 8; // NumPy reduces fewer elements than this from left to right
+constexpr int64_t kShortInnerRow = 128;
 constexpr int kMaxSplitDepth = 9;
 
 char *bytes_of(Item &item) { return reinterpret_cast<char *>(&item); }
@@ -248,6 +249,25 @@ int split_depth(const Launch &launch, ReductionShape shape) {
 
 } // namespace
 
+ReductionShape::ReductionShape(const Plan &plan, const int64_t *shape) {
+  const Reduction &reduction = *plan.reduction;
+  for (int axis = 0; axis < plan.ndim; ++axis)
+    (axis < reduction.first_axis ? outer
+     : axis < reduction.end_axis ? length
+                                 : inner) *= shape[axis];
+}
+
+void run_reduction(Launch &launch, ReductionShape shape, char *output, int64_t outer, int64_t end) {
+  Reducer reducer(launch, 0, shape, output);
+  if (shape.inner == 1)
+    return reducer.along_rows(outer, end);
+  if (shape.inner <= kShortInnerRow)
+    return reducer.across_short_rows(outer, end);
+  for (const int64_t most = launch.tiling.size; outer < end; ++outer)
+    for (int64_t column = 0; column < shape.inner; column += most)
+      reducer.across_long_rows(outer, column, std::min(most, shape.inner - column));
+}
+
 void run_reduction(Launch &launch, ReductionShape shape, char *output) {
   if (shape.inner == 1) {
     if (const int depth = split_depth(launch, shape))
@@ -256,7 +276,7 @@ void run_reduction(Launch &launch, ReductionShape shape, char *output) {
         launch, shape, output, shape.outer,
         [](Reducer &reducer, int64_t row, int64_t end) { reducer.along_rows(row, end); });
   }
-  if (shape.inner <= 128)
+  if (shape.inner <= kShortInnerRow)
     return for_units(launch, shape, output, shape.outer,
                      [](Reducer &reducer, int64_t outer, int64_t end) {
                        reducer.across_short_rows(outer, end);

@@ -193,11 +193,7 @@ int64_t sot_short_reduce(const ShortKernel *kernel, const int64_t *shape, char *
                          char *totals) {
   const Plan &plan = kernel->plan;
   const Reduction &reduction = *plan.reduction;
-  ReductionShape split;
-  for (int axis = 0; axis < plan.ndim; ++axis) {
-    const bool before = axis < reduction.first_axis, after = axis >= reduction.end_axis;
-    (before ? split.outer : after ? split.inner : split.length) *= shape[axis];
-  }
+  const ReductionShape split(plan, shape);
   if (!reduction.rounds() && plan.watched && take_flags(plan.watched))
     return true;
   reduce_terms(*kernel, split, terms, totals);

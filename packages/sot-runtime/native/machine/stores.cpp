@@ -37,20 +37,21 @@ int64_t reach_between(const Space &space, const Operand &store, const Operand &l
 
 } // namespace
 
-Stores::Stores(const Plan &plan, const Space &space, Operand *operands, DeferredStore *table)
+Stores::Stores(const Plan &plan, const Space &space, Operand *operands, DeferredStore *table,
+               bool must_undo)
     : plan_(plan), space_(space), operands_(operands), deferred_(table) {
   for (int slot = plan.n_loads; slot < plan.n_loads + plan.n_stores; ++slot)
-    choose_route(slot);
+    choose_route(slot, must_undo);
 }
 
-void Stores::choose_route(int slot) {
+void Stores::choose_route(int slot, bool must_undo) {
   Operand &store = operands_[slot];
   const Region written = region_of(space_, store);
   const bool overlaps_itself = may_overlap_itself(written);
   const auto is_same = [&](const Operand &load) {
     return load.data == store.data && !load.rolled && step_alike(space_, load, store);
   };
-  int64_t reach = plan_.may_refuse || overlaps_itself ? space_.size : 0;
+  int64_t reach = must_undo || overlaps_itself ? space_.size : 0;
   for (const Operand *load = operands_; load != operands_ + plan_.n_loads; ++load)
     if (reach < space_.size && !is_same(*load) &&
         !surely_disjoint(written, region_of(space_, *load)))

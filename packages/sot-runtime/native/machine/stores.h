@@ -16,9 +16,11 @@ struct DeferredStore {
 // It frees nothing in a destructor, for the reason given at Launcher.
 class Stores {
 public:
-  // `table` has room for each of the plan's stores.
-  Stores(const Plan &plan, const Space &space, Operand *operands, DeferredStore *table);
+  // `table` has room for each of the plan's stores. If `must_undo`, none shows before the end.
+  Stores(const Plan &plan, const Space &space, Operand *operands, DeferredStore *table,
+         bool must_undo);
 
+  bool are_direct() const { return n_deferred_ == 0; }
   // Aims the deferred stores at their temporary memory. False if there is none to have.
   bool prepare(Division &division);
   // Runs a kernel that reduces nothing.
@@ -28,7 +30,7 @@ public:
   void release();
 
 private:
-  void choose_route(int slot);
+  void choose_route(int slot, bool must_undo);
   int64_t block_start(int64_t block) const;
   char *memory_of(const DeferredStore &store, int64_t chunk, int64_t block) const;
   void copy_back(int64_t chunk, int64_t block) const;

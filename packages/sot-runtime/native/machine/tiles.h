@@ -15,7 +15,7 @@ struct Launch {
   const int64_t *scalars;
   const Tiling &tiling;
   Division division;
-  Witnesses witnesses;
+  Witnesses &witnesses;
   char *scratch = nullptr; // `scratch_bytes` for each participant
   size_t scratch_bytes = 0;
   std::atomic<bool> refused{false};

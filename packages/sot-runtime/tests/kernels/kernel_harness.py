@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from sot_infermeta import DataLayout, MetaTensor, ValueKind, get_op
-from sot_runtime._lower.kernels import FloatPolicy, KernelSet, build_nest
+from sot_runtime._lower.kernels import FloatPolicy, Kernel, build_nest
 from sot_runtime._native import _machine
 from sot_sir import ApiStatement, SourceFrame, StatementIRBuilder, Symbol
 
@@ -91,9 +91,7 @@ class Group:
             self.builder.add_output(symbol)
         group = self.builder.build()
         self.nest = build_nest(group)
-        kernels = KernelSet(policy)
-        self.kernel = kernels.add(group, self.nest)
-        kernels.finish()
+        self.kernel = Kernel(group, self.nest, policy)
         RECENT_KERNELS.append(self.kernel)
 
     def symbol(self, example):

@@ -58,7 +58,7 @@ def install(translation: Translation, cache: _frames.Cache, options: Options) ->
     ir = _without_unused_inputs(ir, translation.held)
     if strict:
         check(ir, factory)
-    program = compile_program(ir, factory, policy, options)
+    program = compile_program(ir, factory, policy, options, translation.hints)
     cache.add(program, len(ir.inputs))
     cache.tree.add_guard_chain(translation.chain, [translation.sources[s] for s in ir.inputs])
     return Compiled(ir, factory, program)

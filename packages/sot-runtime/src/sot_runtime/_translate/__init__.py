@@ -66,6 +66,7 @@ class Translation:
     sources: dict[Symbol, guards.ExprNodeBase]  # how to fetch each input
     held: set[Symbol]  # inputs that must live to the end of a run even if it never uses them
     overlapping: bool  # whether two of this call's arrays may share memory
+    hints: dict[str, int]  # this call's sizes
 
 
 def _attempt(
@@ -106,6 +107,7 @@ def _translate(experience: Experience, start: Callable[[Tracer], Sequence[Frame]
                 sources,
                 inputs.finalised,
                 inputs.arrays_overlap(),
+                graph.hints,
             )
         except Restart:
             continue

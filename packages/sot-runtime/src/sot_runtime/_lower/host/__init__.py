@@ -6,6 +6,7 @@ the values back and release them without more code.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sot_infermeta import Effect
@@ -30,6 +31,8 @@ from sot_sir import (
 )
 
 from . import arrays, error_state, scalars, scans  # noqa: F401  (they fill LOWERINGS)
+from .chain_launches import lower_step
+from .chains import find_chains
 from .exits import Exits
 from .function import LOWERINGS, METADATA, HostFunction, value_type
 from .groups import lower_group
@@ -50,9 +53,17 @@ class Attachment:
 
 class _Writer:
     def __init__(
-        self, ir: StatementIR, factory: StatementIRFactory, policy: FloatPolicy, options: Options
+        self,
+        ir: StatementIR,
+        factory: StatementIRFactory,
+        policy: FloatPolicy,
+        options: Options,
+        hints: Mapping[str, int],
     ) -> None:
+        ir, self._chains = find_chains(ir, factory, hints)
         self.h = HostFunction(ir, factory, policy, options)
+        for chain in self._chains.values():
+            self.h.unbacked.update((symbol, i) for i, symbol in enumerate(chain.unbacked))
         self.ir, self.ownership = ir, self.h.ownership
         self._program = Program(ir)
         self._express = plan_express_loops(self._program, options)
@@ -71,7 +82,6 @@ class _Writer:
         self.exits = Exits(h)
         for symbol, line in self._phis.items():
             out.lines[line] += ", ".join(self._incoming[symbol])
-        h.finish_kernels()
         out.lines[:0] = h.stack_space
         parameters = ", ".join(
             f"ptr noalias %{n}" for n in ("inputs", "constants", "slots", "words")
@@ -118,7 +128,9 @@ class _Writer:
         h = self.h
         if statement.effects & _VISIBLE or statement.snapshot not in (None, h.watch_snapshot):
             h.settle_floats()
-        if isinstance(statement, CallStatement):
+        if isinstance(statement, CallStatement) and statement.name in self._chains:
+            lower_step(h, statement, self._chains[statement.name])
+        elif isinstance(statement, CallStatement):
             lower_group(h, statement)
         elif isinstance(statement, MethodStatement):
             lower_method_call(h, statement)
@@ -165,10 +177,14 @@ class _Writer:
 
 
 def compile_program(
-    ir: StatementIR, factory: StatementIRFactory, policy: FloatPolicy, options: Options
+    ir: StatementIR,
+    factory: StatementIRFactory,
+    policy: FloatPolicy,
+    options: Options,
+    hints: Mapping[str, int],
 ) -> _machine.Program:
     """Machine code for an optimised IR that returns one object. It takes `ir.inputs` as objects."""
-    writer = _Writer(ir, factory, policy, options)
+    writer = _Writer(ir, factory, policy, options, hints)
     text, h, ownership = writer.write(), writer.h, writer.ownership
     module = compile_module(text, ["host"], optimize=True)
     attachment = Attachment(

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import TypeAlias, TypeVar
 
 from sot_infermeta import DataLayout, MetaTensor, ValueKind
-from sot_runtime._lower.kernels import FloatPolicy, Kernel, KernelSet, llvm_type
+from sot_runtime._lower.kernels import FloatPolicy, Kernel, llvm_type
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.kernels.ops import DType
-from sot_runtime._lower.llvm import FunctionText, pointer_to
+from sot_runtime._lower.llvm import FunctionText
 from sot_runtime._options import Options
 from sot_sir import AliasAnalysis, ApiStatement, Snapshot, StatementIR, StatementIRFactory, Symbol
 
@@ -85,13 +85,12 @@ class HostFunction:
         self.ownership = Ownership(ir)
         self.in_loop = False  # whether the block being written is inside a loop
         self.policies: tuple[FloatPolicy, ...] = (policy,)  # and one per open `errstate` block
-        self.kernels = KernelSet(policy)
         self.launched: list[Kernel] = []
-        self._plan_lines: list[int] = []
         self.values: dict[Symbol, str] = {}
         self.arrays: dict[Symbol, ArrayValue] = {}
         self.given: dict[Symbol, Leaf] = {}  # what an exit finds among the inputs or constants
         self.on_stack: dict[Symbol, int] = {}  # arrays with no handle, and their sizes in bytes
+        self.unbacked: dict[Symbol, int] = {}  # a chain's temporaries, and their numbers in it
         self.constants: list[object] = []
         self.stack_space: list[str] = []
         self.exit_labels: dict[Snapshot, str] = {}
@@ -111,7 +110,7 @@ class HostFunction:
     def use_policies(self, policies: tuple[FloatPolicy, ...]) -> None:
         self.settle_floats()
         self.policies = policies
-        self.kernels.policy, self.watch.watched = self.policy, self.policy.watched
+        self.watch.watched = self.policy.watched
 
     # Instructions
 
@@ -178,17 +177,6 @@ class HostFunction:
 
     def object_constant(self, value: object) -> str:
         return self.word("%constants", 8 * self.constant_index(value), "ptr")
-
-    def plan_address(self, kernel: Kernel) -> str:
-        """The address is filled in by `finish_kernels`, since all kernels compile together."""
-        self.launched.append(kernel)
-        self._plan_lines.append(len(self.out.lines))
-        return self.out.value("bitcast ptr")
-
-    def finish_kernels(self) -> None:
-        self.kernels.finish()
-        for kernel, line in zip(self.launched, self._plan_lines, strict=True):
-            self.out.lines[line] += f" {pointer_to(kernel.plan_address)} to ptr"
 
     # Exits
 
@@ -307,9 +295,13 @@ class HostFunction:
     ) -> str:
         sizes = self.table([f"i64 {size}" for size in shape])
         arguments = f"i64 {type_of(symbol).dtype.num}", f"i64 {len(shape)}", f"ptr {sizes}"
-        return self.non_null(
-            self.call("ptr", "sot_array_new", *arguments, f"i64 {int(zeroed)}"), snapshot
-        )
+        if symbol in self.unbacked:
+            array = self.call(
+                "ptr", "sot_array_unbacked", *arguments, f"i64 {self.unbacked[symbol]}"
+            )
+        else:
+            array = self.call("ptr", "sot_array_new", *arguments, f"i64 {int(zeroed)}")
+        return self.non_null(array, snapshot)
 
     def describe(self, symbol: Symbol) -> list[str]:
         """An array as the words that native functions take: data, shape and strides."""

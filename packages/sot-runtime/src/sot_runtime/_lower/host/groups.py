@@ -16,7 +16,7 @@ from .function import RAISE, HostFunction, lowers
 from .small_groups import SmallGroup, is_small
 
 
-def _iteration_shape(h: HostFunction, stmt: CallStatement, nest: LoopNest) -> list[str]:
+def iteration_shape(h: HostFunction, stmt: CallStatement, nest: LoopNest) -> list[str]:
     """Each size is read from the argument that `ArgSource` names, which is settled here, once."""
     arrays = [symbol for symbol in stmt.inputs if is_array(symbol)]
     context = ArgSourceCtx([(symbol, type_of(symbol).shape) for symbol in arrays])
@@ -84,41 +84,54 @@ def _require_harmless_overlap(
     out.start_block(onward)
 
 
-def _launcher(h: HostFunction, kernel: Kernel) -> tuple[str, str]:
+def check_copies(h: HostFunction, stmt: CallStatement) -> None:
+    for target, source in _vector_copies(h.factory[stmt.name], stmt):
+        _require_harmless_overlap(h, target, source, stmt)
+
+
+def new_kernel(h: HostFunction, stmt: CallStatement, nest: LoopNest) -> Kernel:
+    h.launched.append(Kernel(h.factory[stmt.name], relaxed_nest(h, nest), h.policy))
+    return h.launched[-1]
+
+
+def _launcher(h: HostFunction, kernel: Kernel) -> tuple[str, int]:
     """The native function that runs the kernel, and its first argument."""
     if not suits(kernel.nest):
-        return "sot_launch", h.plan_address(kernel)
+        return "sot_launch", kernel.plan_address
     short = ShortKernel(kernel, h.in_loop)
     h.constant_index(short)  # it must live as long as this code
-    return "sot_launch_short", pointer_to(short.address)
+    return "sot_launch_short", short.address
 
 
-def lower_group(h: HostFunction, stmt: CallStatement) -> None:
-    group = h.factory[stmt.name]
-    nest = build_nest(group)
-    for target, source in _vector_copies(group, stmt):
-        _require_harmless_overlap(h, target, source, stmt)
-    if is_small(nest, h.policy):
-        SmallGroup(h, nest, stmt.snapshot).lower(stmt.outputs)
-        return
-
+def kernel_arguments(h: HostFunction, stmt: CallStatement, nest: LoopNest) -> str:
+    """The words that `sot_launch` describes."""
     rank = len(nest.shape)
-    words = [f"i64 {size}" for size in _iteration_shape(h, stmt, nest)]
+    words = [f"i64 {size}" for size in iteration_shape(h, stmt, nest)]
     for load in nest.loads:
         words += _operand(h, load.array, rank)
         words += [f"i64 {h.values[shift]}" for shift in load.shifts or ()]
     for symbol, _ in nest.stores:
         words += _operand(h, symbol, rank)
-    words += map(h.stored, nest.scalars)
+    return h.words([*words, *map(h.stored, nest.scalars)])
 
-    outputs = [symbol for symbol, _ in nest.results]
-    outputs += [nest.reduction.symbol] if nest.reduction else []
-    results, scalar = h.reserve(8 * len(outputs)), h.reserve(8)
-    launch, plan = _launcher(h, h.kernels.add(group, relaxed_nest(h, nest)))
-    arguments = (f"ptr {pointer}" for pointer in (plan, h.words(words), results, scalar))
-    status = h.call("i64", launch, *arguments)
+
+def require_done(h: HostFunction, status: str, stmt: CallStatement) -> None:
     h.unless(h.out.value(f"icmp sge i64 {status}, 0"), RAISE)
     h.require(h.out.value(f"icmp eq i64 {status}, 0"), stmt.snapshot)
+
+
+def lower_group(h: HostFunction, stmt: CallStatement) -> None:
+    nest = build_nest(h.factory[stmt.name])
+    check_copies(h, stmt)
+    if is_small(nest, h.policy):
+        SmallGroup(h, nest, stmt.snapshot).lower(stmt.outputs)
+        return
+
+    outputs = nest.made
+    results, scalar = h.reserve(8 * len(outputs)), h.reserve(8)
+    launch, plan = _launcher(h, new_kernel(h, stmt, nest))
+    pointers = pointer_to(plan), kernel_arguments(h, stmt, nest), results, scalar
+    require_done(h, h.call("i64", launch, *(f"ptr {pointer}" for pointer in pointers)), stmt)
     for index, symbol in enumerate(outputs):
         if is_array(symbol) and symbol not in stmt.outputs:  # reduced only for its warnings
             h.call("void", "sot_array_release", f"ptr {h.word(results, 8 * index, 'ptr')}")

@@ -10,7 +10,6 @@ from sot_runtime._lower.kernels.kernel import (
     BUFFER_SIZE,
     FloatPolicy,
     Kernel,
-    KernelSet,
     find_loop,
 )
 from sot_runtime._lower.kernels.nest import (
@@ -31,7 +30,6 @@ __all__ = [
     "WIDE_DTYPES",
     "FloatPolicy",
     "Kernel",
-    "KernelSet",
     "Load",
     "LoopNest",
     "Node",

@@ -205,14 +205,3 @@ class Kernel:
     def modules(self) -> Sequence[Module]:
         """The code of each form in which the kernel has been launched."""
         return self._compiler.modules
-
-
-class KernelSet:
-    def __init__(self, policy: FloatPolicy) -> None:
-        self.policy = policy  # of the kernels added next
-
-    def add(self, group: StatementIR, nest: LoopNest) -> Kernel:
-        return Kernel(group, nest, self.policy)
-
-    def finish(self) -> None:
-        pass

@@ -67,6 +67,12 @@ class LoopNest:
     order_sources: tuple[tuple[Symbol, tuple[Symbol, ...]], ...] = ()
     copies: frozenset[Symbol] = frozenset()  # those made by `astype` or `roll`, not by a ufunc
 
+    @property
+    def made(self) -> list[Symbol]:
+        """The results, and then what the reduction gives."""
+        reduced = [self.reduction.symbol] if self.reduction else []
+        return [symbol for symbol, _ in self.results] + reduced
+
 
 def type_of(symbol: Symbol) -> MetaTensor:
     if symbol.type is None:
