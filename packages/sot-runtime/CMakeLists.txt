@@ -16,6 +16,7 @@ foreach(part frames machine)
   install(TARGETS _${part} LIBRARY DESTINATION sot_runtime/_native COMPONENT _${part})
 endforeach()
 
+target_link_libraries(_frames PRIVATE $<$<PLATFORM_ID:Linux>:rt>)
 target_link_libraries(_machine PRIVATE Python::NumPy Threads::Threads)
 target_compile_options(_machine PRIVATE -ffp-contract=off)
 

@@ -26,7 +26,7 @@ def counters(function):
 
 
 def test_the_public_names():
-    assert set(sot.__all__) == {"GraphBreakError", "jit", "stats", "to_static"}
+    assert set(sot.__all__) == {"GraphBreakError", "explain", "jit", "stats", "to_static"}
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "containers.h"
 #include "hidden.h"
 #include "sot_guards_api.h"
 
@@ -68,7 +69,7 @@ bool import_guards() {
 
 PyObject *cache_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
   static const char *names[] = {"tree", nullptr};
-  if (!guards && !import_guards())
+  if (!guards && !(find_numpy_scalars() && import_guards()))
     return nullptr;
   Ref tree_type = import_from("sot_guards", "GuardTree");
   PyObject *tree;

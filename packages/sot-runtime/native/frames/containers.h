@@ -10,6 +10,9 @@
 
 namespace sot {
 // Each adds its functions' addresses to the dict.
+// Waits for the first cache, so that importing this module does not import NumPy.
+bool find_numpy_scalars();
+
 bool add_sequence_symbols(PyObject *symbols);
 bool add_table_symbols(PyObject *symbols);
 

@@ -56,7 +56,7 @@ bool read_frame(PyObject *frame, Role role, FrameState &state) {
                      Py_TYPE(field(0))->tp_name, Py_TYPE(field(1))->tp_name,
                      Py_TYPE(field(2))->tp_name);
   PyCodeObject *code = as_code(field(0));
-  if (!(code->co_flags & CO_OPTIMIZED))
+  if (role != Role::shown && !(code->co_flags & CO_OPTIMIZED))
     return malformed("%U is not the code of a function", code->co_qualname);
   if (role != Role::shown && code->co_flags & suspendable)
     return malformed("%U is a generator or coroutine, which cannot be resumed", code->co_qualname);
@@ -69,7 +69,8 @@ bool read_frame(PyObject *frame, Role role, FrameState &state) {
          (role == Role::shown || check_stack(state, role, field(4)));
 }
 
-// Compiled code leaves the truth test to the instruction that uses it, as 3.11 does.
+} // namespace
+
 bool make_top_bool(Frame *frame, int offset) {
   Ref value = interpreter::pop(frame);
   interpreter::link(frame, offset);
@@ -79,8 +80,6 @@ bool make_top_bool(Frame *frame, int offset) {
   interpreter::push(frame, Ref::steal(PyBool_FromLong(truth > 0)));
   return truth >= 0;
 }
-
-} // namespace
 
 int FrameState::depth() const {
   return static_cast<int>(slots.size()) - interpreter::count_local_slots(as_code(code.get()));

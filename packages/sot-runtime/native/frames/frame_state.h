@@ -46,6 +46,9 @@ bool read_frames(PyObject *sequence, Role innermost, std::vector<FrameState> &st
 // A converter for PyArg_Parse: an exception, or null for None.
 int optional_exception(PyObject *argument, void *destination);
 
+// Compiled code leaves the truth test to the instruction that uses it, as 3.11 does.
+bool make_top_bool(interpreter::Frame *frame, int offset);
+
 // Runs a filled frame from its position, or throws `error` there.
 PyObject *carry_on(interpreter::Frame *frame, const FrameState &state, PyObject *error);
 

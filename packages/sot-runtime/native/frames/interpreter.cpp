@@ -275,6 +275,24 @@ Ref pop(Frame *frame) {
   return Ref::steal(version::from_slot(frame->localsplus[top]));
 }
 
+PyObject *function_of(Frame *frame) { return static_cast<PyObject *>(version::function_of(frame)); }
+
+bool append_stack(Frame *frame, PyObject *list) {
+  for (int i = version::code_of(frame)->co_nlocalsplus; i < version::slots_in_use(frame); ++i) {
+    Py_ssize_t index = version::index_in(frame->localsplus[i]);
+    if (index >= 0) {
+      Ref iterator = Ref::steal(PyObject_GetIter(local(frame, i - 1)));
+      if (!iterator || !Ref::steal(PyObject_CallMethod(iterator.get(), "__setstate__", "n", index)))
+        return false;
+      PyList_SetItem(list, PyList_GET_SIZE(list) - 1, iterator.release());
+    }
+    PyObject *value = index >= 0 ? nullptr : local(frame, i);
+    if (PyList_Append(list, value ? value : empty_slot) < 0)
+      return false;
+  }
+  return true;
+}
+
 void clear_stack(Frame *frame) {
   while (stack_depth(frame) > 0)
     pop(frame);
@@ -326,7 +344,8 @@ PyObject *intercept_send(PyObject *generator, FrameBody body, void *context) {
 }
 
 Ref new_marker(PyCodeObject *code, PyObject *globals, int offset) {
-  PyFrameObject *object = PyFrame_New(PyThreadState_Get(), code, globals, nullptr);
+  PyObject *locals = code->co_flags & CO_OPTIMIZED ? nullptr : globals; // a module's are the same
+  PyFrameObject *object = PyFrame_New(PyThreadState_Get(), code, globals, locals);
   Ref marker = Ref::steal(reinterpret_cast<PyObject *>(object));
   if (!marker)
     return marker;
@@ -360,7 +379,8 @@ bool unlink_marker(PyObject *marker) {
   unlink(frame);
   Py_CLEAR(frame->frame_obj);
   if (Py_REFCNT(marker) == 1)
-    return !frame->f_locals && !object->f_trace && stack_depth(frame) == 0;
+    return (!frame->f_locals || frame->f_locals == frame->f_globals) && !object->f_trace &&
+           stack_depth(frame) == 0;
   // It outlives the call, so it needs its caller as an object, like any finished frame.
   PyObject *type, *value, *traceback;
   PyErr_Fetch(&type, &value, &traceback);

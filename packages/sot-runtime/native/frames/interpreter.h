@@ -94,6 +94,9 @@ PyObject *instrument(Frame *frame, void *); // a FrameBody that does only that
 bool was_cleared(Frame *frame);
 PyObject *local(Frame *frame, int index); // borrowed
 Ref exchange_local(Frame *frame, int index, Ref value);
+PyObject *function_of(Frame *frame); // borrowed
+// Adds the stack's entries to a list. A sequence with an index above it becomes an iterator.
+bool append_stack(Frame *frame, PyObject *list);
 void clear_stack(Frame *frame);
 void push(Frame *frame, Ref value);
 Ref pop(Frame *frame);

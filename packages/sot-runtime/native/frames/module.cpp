@@ -8,6 +8,8 @@
 #include "resume.h"
 #include "site.h"
 #include "stack_map.h"
+#include "takeover.h"
+#include "ticks.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -40,7 +42,8 @@ NB_MODULE(_frames, m) {
   add_sentinels(m);
   if (!sot::init_hidden() || !sot::init_stack_maps() || !sot::add_resume_functions(m.ptr()) ||
       !sot::add_generator_functions(m.ptr()) || !sot::add_site_type(m.ptr()) ||
-      !sot::add_cache_type(m.ptr()) || !sot::add_jit_function_type(m.ptr()))
+      !sot::add_cache_type(m.ptr()) || !sot::add_jit_function_type(m.ptr()) ||
+      !sot::add_takeover_functions(m.ptr()) || !sot::add_tick_functions(m.ptr()))
     throw nb::python_error();
 
   m.attr("SUPPORTED") = sot::interpreter::supported;

@@ -211,11 +211,15 @@ int64_t text_has(PyObject *text, PyObject *part) {
 
 } // namespace
 
-bool add_sequence_symbols(PyObject *symbols) {
+bool find_numpy_scalars() {
   numpy_int = reinterpret_cast<PyTypeObject *>(import_from("numpy", "int64").release());
   if (numpy_int)
     numpy_float = reinterpret_cast<PyTypeObject *>(import_from("numpy", "float64").release());
-  return numpy_float && add_symbol(symbols, "sot_list_set", list_set) &&
+  return numpy_float;
+}
+
+bool add_sequence_symbols(PyObject *symbols) {
+  return add_symbol(symbols, "sot_list_set", list_set) &&
          add_symbol(symbols, "sot_list_append", list_append) &&
          add_symbol(symbols, "sot_list_pop", list_pop) &&
          add_symbol(symbols, "sot_list_slice", list_slice) &&

@@ -43,6 +43,8 @@ bool attach(PyCodeObject *, void *) { unreachable(); }
 Frame *caller_of(Frame *) { unreachable(); }
 PyObject *globals_of(Frame *) { unreachable(); }
 Ref exchange_local(Frame *, int, Ref) { unreachable(); }
+PyObject *function_of(Frame *) { unreachable(); }
+bool append_stack(Frame *, PyObject *) { unreachable(); }
 void clear_stack(Frame *) { unreachable(); }
 Frame *unstarted_frame(PyObject *) { unreachable(); }
 void suspend_at(PyObject *, int, bool) { unreachable(); }

@@ -1,4 +1,4 @@
-"""`jit` and `stats`. Importing them loads neither NumPy nor the compiler."""
+"""`jit`, `stats` and `explain`. Importing them loads neither NumPy nor the compiler."""
 
 from __future__ import annotations
 
@@ -8,13 +8,16 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FunctionType, MethodType
-from typing import Any, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from sot_runtime._decode import suspends
 from sot_runtime._native import _frames
 from sot_runtime._options import Options
+
+if TYPE_CHECKING:
+    from sot_runtime._explain import Report
 
 __sot_hidden__ = True
 
@@ -69,6 +72,7 @@ def _as_function(target: Callable[..., Any]) -> FunctionType:
     def forward(*args: Any, **kwargs: Any) -> Any:
         return target(*args, **kwargs)
 
+    forward.__qualname__ = getattr(target, "__qualname__", type(target).__qualname__)
     return cast("FunctionType", forward)
 
 
@@ -146,3 +150,24 @@ def stats(function: Callable[..., Any]) -> Stats:
     counted = compiled._driver.journal.counters
     fallbacks = counted.fallbacks + compiled._fallbacks
     return Stats(compiled._calls, counted.compiles, counted.breaks, counted.side_exits, fallbacks)
+
+
+def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
+    """Report, by source line, what compiles in this call and what keeps it slow.
+
+    `function` may be plain or one that `jit` returned, whose past recompiles are then included.
+    It is called three times, on copies of the arguments. Print the report, show it in a notebook,
+    or write it as a page with its `save(path)`.
+    """
+    from sot_runtime._explain import explain_call
+
+    if not callable(function):
+        raise TypeError(f"explain needs a function, not {type(function).__name__}")
+    if isinstance(function, MethodType):
+        function, args = function.__func__, (function.__self__, *args)
+    options, earlier = Options(), None
+    if isinstance(function, _frames.JitFunction):
+        options, earlier = function._driver.options, function._driver.journal
+        function = function._function
+    compiled = _wrap(function, replace(options, fullgraph=False, verify=False))
+    return explain_call(compiled, args, kwargs, earlier)

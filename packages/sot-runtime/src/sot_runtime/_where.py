@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Sequence
-from types import CodeType
+from types import CodeType, TracebackType
 from typing import NamedTuple
 
 _LIBRARIES = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep, "<frozen ")
@@ -43,3 +43,14 @@ class Where(NamedTuple):
 def users_own(stack: Sequence[Where]) -> Where:
     """The innermost position of a call stack that the user can edit, or else its outermost."""
     return next((at for at in reversed(stack) if not is_library(at.code.co_filename)), stack[0])
+
+
+def without_hidden(traceback: TracebackType | None) -> TracebackType | None:
+    """The same entries, less those of the runtime's own frames."""
+    entries = []
+    while traceback is not None:
+        entries += [traceback] * ("__sot_hidden__" not in traceback.tb_frame.f_globals)
+        traceback = traceback.tb_next
+    for entry in reversed(entries):
+        entry.tb_next, traceback = traceback, entry
+    return traceback

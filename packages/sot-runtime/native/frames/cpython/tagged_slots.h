@@ -17,6 +17,9 @@ inline PyObject *from_slot(_PyStackRef slot) {
 inline _PyStackRef to_slot(PyObject *object) {
   return object ? PyStackRef_FromPyObjectSteal(object) : PyStackRef_NULL;
 }
+inline Py_ssize_t index_in(_PyStackRef slot) {
+  return PyStackRef_IsTaggedInt(slot) ? PyStackRef_UntagInt(slot) : -1;
+}
 inline int slots_in_use(Frame *frame) { return frame->stackpointer - frame->localsplus; }
 inline void use_slots(Frame *frame, int count) { frame->stackpointer = frame->localsplus + count; }
 

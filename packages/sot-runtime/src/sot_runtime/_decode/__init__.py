@@ -19,6 +19,7 @@ __all__ = [
     "Opcode",
     "Slots",
     "decode",
+    "decode_as",
     "is_lazy_import",
     "suspends",
     "takes_iterable",
@@ -28,6 +29,7 @@ _DIALECTS = {11: cpython311, 12: cpython312, 13: cpython313, 14: cpython314, 15:
 # On any other version `_frames.SUPPORTED` is false, and nothing is decoded.
 _DIALECT: Dialect = _DIALECTS.get(sys.version_info.minor, cpython315).DIALECT
 
+_STAND_INS: dict[int, tuple[CodeType, CodeType]] = {}
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _READ_ALL_LOCALS = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint", "_getframe"})
 
@@ -45,6 +47,10 @@ class Code:
     live: tuple[int, ...]
     cold: frozenset[int]
     understood: bool  # whether every instruction on the ordinary paths is in our set
+
+    def body_of(self, header: int) -> list[int]:
+        loop = self.loops[header]
+        return [index for index, rank in self.rank.items() if loop.first <= rank < loop.last]
 
     def loops_around(self, index: int) -> list[int]:
         """The headers of the loops that hold an instruction, outermost first."""
@@ -68,7 +74,13 @@ def is_lazy_import(value: object) -> bool:
     return type(value) is getattr(types, "LazyImportType", None)
 
 
+def decode_as(stand_in: CodeType, original: CodeType) -> None:
+    """Note that `stand_in` only passes its call on to code that does what `original` does."""
+    _STAND_INS[id(stand_in)] = stand_in, original
+
+
 def decode(code: CodeType) -> Code:
+    _, code = _STAND_INS.get(id(code), (code, code))
     # Equal code objects can come from different files, so the identity is part of the key.
     return _decode(code, id(code))
 

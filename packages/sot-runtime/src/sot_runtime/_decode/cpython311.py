@@ -78,6 +78,10 @@ TABLE: Table = {
     "LOAD_GLOBAL": lambda r: Meaning(Opcode.LOAD_GLOBAL, (r[0].value, bool(r[0].number & 1))),
     "STORE_GLOBAL": valued(Opcode.STORE_GLOBAL),
     "DELETE_GLOBAL": valued(Opcode.DELETE_GLOBAL),
+    # In a module. The body of a class is never translated.
+    "LOAD_NAME": lambda r: Meaning(Opcode.LOAD_GLOBAL, (r[0].value, False)),
+    "STORE_NAME": valued(Opcode.STORE_GLOBAL),
+    "DELETE_NAME": valued(Opcode.DELETE_GLOBAL),
     "LOAD_ATTR": lambda r: Meaning(Opcode.LOAD_ATTRIBUTE, (r[0].value, False)),
     "LOAD_METHOD": lambda r: Meaning(Opcode.LOAD_ATTRIBUTE, (r[0].value, True)),
     "STORE_ATTR": valued(Opcode.STORE_ATTRIBUTE),

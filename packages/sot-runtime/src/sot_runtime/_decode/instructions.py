@@ -67,6 +67,7 @@ class Opcode(Enum):
     MATCH_KEYS = auto()
     MATCH_KIND = auto()  # "sequence" or "mapping"
     PUSH_LENGTH = auto()
+    LEAVE = auto()  # outside the region that is compiled
     UNKNOWN = auto()  # CPython's name for it
 
 

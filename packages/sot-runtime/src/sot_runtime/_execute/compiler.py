@@ -26,6 +26,12 @@ class Compiled(NamedTuple):
         groups = [each.name for each in self.ir.statements if isinstance(each, CallStatement)]
         return "\n".join(map(str, [self.ir, *(self.factory[name] for name in groups)]))
 
+    def assembly(self) -> str:
+        """Of the host function, and of each kernel in the forms in which it has been launched."""
+        host, *others = self.program.keep.code
+        modules = [host, *(module for each in others for module in getattr(each, "modules", ()))]
+        return "\n".join(module.assembly() for module in dict.fromkeys(modules))
+
 
 def breaks_in(ir: StatementIR) -> Iterator[ExitPlan]:
     for block in ir.blocks:

@@ -60,11 +60,10 @@ os.register_at_fork(after_in_child=_unlock_in_child)
 
 
 class Driver:
-    def __init__(
-        self, function: FunctionType, options: Options, cache: _frames.Cache, journal: Journal
-    ) -> None:
-        self._function, self._options = function, options
-        self._cache, self._journal = cache, journal
+    max_versions = MAX_VERSIONS
+
+    def __init__(self, options: Options, cache: _frames.Cache, journal: Journal) -> None:
+        self.options, self.cache, self.journal = options, cache, journal
         self._experience = Experience()
         self._continuations: dict[Hashable, _frames.Cache] = {}
         self._latest: dict[_frames.Cache, Sequence[Assumption]] = {}  # of each one's last version
@@ -75,23 +74,23 @@ class Driver:
     # Compiling
 
     def _refuse(self, why: str, fix: str, cause: Exception | None = None) -> str:
-        message = f"{self._journal.name} {why}"
-        if self._options.fullgraph:
+        message = f"{self.journal.name} {why}"
+        if self.options.fullgraph:
             raise GraphBreakError(message) from cause
-        self._journal.fell_back(message, fix)
+        self.journal.fell_back(message, fix)
         return message
 
     def _compile(
         self, cache: _frames.Cache, slots: list[Any], start: Where, translate: Translator
     ) -> None:
         """Add a version, if that can be done. A closed cache still runs those that it has."""
-        if cache.tree.chain_count >= MAX_VERSIONS:
-            why = f"has {MAX_VERSIONS} compiled versions, so calls that match none run in CPython"
+        if cache.tree.chain_count >= (limit := self.max_versions):
+            why = f"has {limit} compiled versions, so calls that match none run in CPython"
             message, cache.closed = self._refuse(why, "remove the cause of the recompiles"), True
             if not self._told_of_limit:
                 self._told_of_limit = True
                 advice = f"sot: {message}; SOT_LOG=recompiles shows why"
-                warnings.warn(advice, stacklevel=4 if cache is self._cache else 6)
+                warnings.warn(advice, stacklevel=4 if cache is self.cache else 6)
             return
         started, compiled, cause = time.perf_counter(), None, None
         try:
@@ -101,9 +100,9 @@ class Driver:
             translated = time.perf_counter()
             broken = next(compiler.breaks_in(translation.ir), None)
             # Each level of a recursion would pay for a graph break.
-            recurses = self._function.__code__ in self._experience.recursive
-            if not (recurses or (self._options.fullgraph and broken)):
-                compiled = compiler.install(translation, cache, self._options)
+            recurses = self.journal.start.code in self._experience.recursive
+            if not (recurses or (self.options.fullgraph and broken)):
+                compiled = compiler.install(translation, cache, self.options)
         except Exception as fault:
             if compiler.strict:
                 raise
@@ -113,16 +112,16 @@ class Driver:
             return
         if compiled is not None:
             self._latest[cache] = assumed = translation.assumptions
-            kept = compiled if self._journal.detailed else None
-            seconds, continues = time.perf_counter() - started, start != self._journal.start
+            kept = compiled if self.journal.detailed else None
+            seconds, continues = time.perf_counter() - started, start != self.journal.start
             version = Version(start, continues, cause, assumed, seconds, kept)
-            self._journal.compiled(version, compiled, translated - started)
-        elif self._options.fullgraph and broken:
+            self.journal.compiled(version, compiled, translated - started)
+        elif self.options.fullgraph and broken:
             raise GraphBreakError(str(findings.of_break(broken)))
         else:
             cache.closed = True
-            why = f"{self._journal.name} calls itself, to a depth that is not known or not small"
-            self._journal.fell_back(why, findings.BREAK_FIXES["recursion"])
+            why = f"{self.journal.name} calls itself, to a depth that is not known or not small"
+            self.journal.fell_back(why, findings.BREAK_FIXES["recursion"])
 
     def _run(
         self,
@@ -144,13 +143,12 @@ class Driver:
 
     # Running
 
-    def miss(self, slots: list[Any]) -> Any:
-        function, experience = self._function, self._experience
+    def miss(self, function: FunctionType, slots: list[Any]) -> Any:
         outcome = self._run(
-            self._cache,
+            self.cache,
             slots,
-            lambda: self._journal.start,
-            lambda: translate_call(function, slots, experience),
+            lambda: self.journal.start,
+            lambda: translate_call(function, slots, self._experience),
         )
         return self.leave(outcome) if type(outcome) is _machine.Exit else outcome
 
@@ -166,22 +164,37 @@ class Driver:
             values = iter(flat)
             return [[next(values) for _ in range(size)] for size in sizes]
 
-        outcome = self._run(
-            cache,
-            flat,
-            lambda: locate(frames.places),
-            lambda: translate_frames(frames.places, by_frame(), self._experience),
-        )
-        if outcome is RUN_PLAIN:
-            frames.slots = by_frame()
-        return outcome
+        try:
+            return self._run(
+                cache,
+                flat,
+                lambda: locate(frames.places),
+                lambda: translate_frames(frames.places, by_frame(), self._experience),
+            )
+        finally:
+            if len(flat) == sum(sizes):  # a program would have emptied it
+                frames.slots = by_frame()
+
+    def _try_to_continue(self, frames: Frames) -> tuple[Any, BaseException | None]:
+        """Ctrl-C while compiling is thrown into the frames, so that their handlers run."""
+        try:
+            return self._continue(frames), None
+        except (KeyboardInterrupt, SystemExit) as interruption:
+            if not any(frames.slots):
+                raise
+            return RUN_PLAIN, interruption
+
+    def take_over(self, frames: Frames) -> Any:
+        """Go on from frames that CPython has run so far."""
+        outcome, error = self._try_to_continue(frames)
+        return frames.finish(error) if outcome is RUN_PLAIN else self.leave(outcome)
 
     def _rebuild(self, plan: ExitPlan, values: list[Any]) -> Frames:
         return Frames.rebuild(plan, values)
 
     def leave(self, outcome: Any) -> Any:
         """Go on from an exit until the call is over, in constant stack depth."""
-        journal, retried, trips = self._journal, False, 0
+        journal, retried, trips = self.journal, False, 0
         counters = journal.counters
         while type(outcome) is _machine.Exit:
             plan: ExitPlan = outcome.program.keep.tokens[outcome.index]
@@ -207,10 +220,10 @@ class Driver:
                     error, goes_on = raised, False
 
             trips += 1
-            worthwhile = trips <= _FREE_TRIPS or self._idle < _PATIENCE or self._options.fullgraph
+            worthwhile = trips <= _FREE_TRIPS or self._idle < _PATIENCE or self.options.fullgraph
             started = time.perf_counter()
             if goes_on and frames.can_continue and worthwhile:
-                outcome = self._continue(frames)
+                outcome, error = self._try_to_continue(frames)
                 enough = _ROUND_TRIP if plan.then is Then.CALL else _RETYPING_TRIP
                 if time.perf_counter() - started >= enough:
                     self._idle = 0

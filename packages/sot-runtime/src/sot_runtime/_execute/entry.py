@@ -61,11 +61,11 @@ class Entry:
                 raise GraphBreakError(f"the compiler could not be loaded: {error!r}") from error
             self.journal.fell_back(f"the compiler could not be loaded: {error!r}", "")
             return _frames.RUN_PLAIN
-        driver = make_driver(self.function, self.options, self.cache, self.journal)
+        driver = make_driver(self.options, self.cache, self.journal)
         # Of two threads that get this far, both must use one driver.
         driver = vars(self).setdefault("_driver", driver)
-        vars(self).update(leave=driver.leave, miss=driver.miss)
-        return driver.miss(slots)
+        vars(self).update(leave=driver.leave, miss=functools.partial(driver.miss, self.function))
+        return driver.miss(self.function, slots)
 
     def leave(self, outcome: Any) -> Any:
         raise AssertionError("compiled code was left before any was made")

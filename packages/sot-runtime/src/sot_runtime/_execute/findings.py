@@ -27,7 +27,10 @@ BREAK_FIXES = {
     "namespace": "define the function in a module",
     "object-array": _TO_A_NUMERIC_DTYPE,
     "opaque-attribute": "read the attribute once, before the loop",
-    "opaque-call": "collect the values in an array or a list, and make the call after the loop",
+    "opaque-call": (
+        "move the call out of the loop: collect the values in an array or a list, and use them "
+        "afterwards. Or make the call rarely, as in one trip of a thousand"
+    ),
     "opaque-iterator": "loop over an array, a list or a range, or make the generator inside",
     "opaque-operand": "convert the operand to a numeric array first: np.asarray(x, dtype=float)",
     "opaque-truth": "pass a bool",
@@ -111,7 +114,7 @@ def of_break(plan: ExitPlan, cost: str = "", object_array: str | None = None) ->
     fix = BREAK_FIXES.get(kind, _MOVE_OUT)
     if kind == "opaque-call" and plan.loop is None:
         fix = "nothing, unless the function is called very often; then make this call outside it"
-    return Finding(f"graph break [{kind}]", where, f"{why} (line {where.line})", cost, fix)
+    return Finding(f"graph break [{kind}]", where, why, cost, fix)
 
 
 def of_recompile(miss: Miss | None, start: Where, cost: str = "") -> Finding:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from types import BuiltinMethodType
+from types import BuiltinMethodType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -49,7 +49,7 @@ def _holds_objects(value: object) -> bool:
 def _object_array(frames: Frames) -> str | None:
     """The name of an object array that the call at a break is given, if there is one."""
     operands: list[Any] = [*frames.call[1:]]
-    if frames.call and type(frames.call[0]) is BuiltinMethodType:
+    if frames.call and type(frames.call[0]) in (BuiltinMethodType, MethodType):
         operands.append(frames.call[0].__self__)
     for array in filter(_holds_objects, operands):
         place, slots = frames.places[-1], frames.slots[-1]
@@ -67,6 +67,7 @@ class Journal:
         self.exits: Counter[ExitPlan] = Counter()
         self.object_arrays: dict[ExitPlan, str | None] = {}
         self.fallbacks: dict[str, Finding] = {}
+        self._logged: set[Where] = set()  # each version has its own exit for a break
         if collected is not None:
             collected.append(self)
 
@@ -83,7 +84,8 @@ class Journal:
 
     def first_break(self, plan: ExitPlan, frames: Frames) -> None:
         self.object_arrays[plan] = name = _object_array(frames)
-        if log.wants("breaks"):
+        if log.wants("breaks") and plan.where not in self._logged:
+            self._logged.add(plan.where)
             log.TOPICS["breaks"].info("%s", findings.of_break(plan, object_array=name))
 
     def fell_back(self, why: str, fix: str, where: Where | None = None) -> None:

@@ -1,6 +1,6 @@
 import enum
-from collections.abc import Callable, Generator, Sequence
-from types import CodeType, MethodType
+from collections.abc import Callable, Container, Generator, Sequence
+from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, Final, Protocol, Self, TypeAlias, final, overload
 
 from sot_guards import GuardTree
@@ -49,6 +49,29 @@ def call_uncompiled(
 ) -> Any:
     """Make a call during which every compiled function runs plain, on this thread."""
 
+def set_ticks(microseconds: int, /) -> None:
+    """Raise SIGURG for each such period of this thread's work outside compiled functions.
+
+    Install a handler with `signal.signal` first. 0 stops it.
+    """
+
+def peek(frame: FrameType, /) -> tuple[FunctionType, list[Any]]:
+    """The function and the local slots of a running frame, which `f_locals` would disturb."""
+
+def watch(
+    frame: FrameType,
+    offsets: Container[int],
+    take: Callable[[FrameType, list[Any], int], tuple[list[Any], int, Any, Any]],
+    /,
+) -> None:
+    """When `frame` next starts a line at one of `offsets`, call `take` with its slots and offset.
+
+    The frame is off the stack meanwhile. `take` gives the slots and the offset to go on with, an
+    exception to throw or None, and the exception being handled or None. The throw goes to the
+    handler of the first offset. Under a debugger, nothing is watched.
+    """
+
+def unwatch() -> None: ...
 def new_generator(code: CodeType, globals: dict[str, Any], /) -> Generator[Any, Any, Any]:
     """A real generator, for `suspend` or `run_generator` to fill. It is safe to drop unfilled."""
 

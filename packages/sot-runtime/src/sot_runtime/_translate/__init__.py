@@ -23,7 +23,7 @@ from .core.inputs import Inputs
 from .core.recipes import follow
 from .core.state import Frame, State
 from .core.stops import Restart
-from .core.suspensions import revive
+from .core.suspensions import Paused, revive
 from .core.tracer import Tracer
 from .instructions import control, handlers, patterns  # noqa: F401
 from .python import (  # noqa: F401
@@ -44,6 +44,7 @@ __all__ = [
     "ExitPlan",
     "Experience",
     "Miss",
+    "Paused",
     "Place",
     "Then",
     "Translation",

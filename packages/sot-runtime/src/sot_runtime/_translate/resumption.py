@@ -12,7 +12,7 @@ from .core.exits import Place
 from .core.state import Frame
 from .core.suspensions import Paused, Suspension
 from .core.tracer import Tracer
-from .core.values import Cursor, Record, Ref, Unread, Value, tuple_of
+from .core.values import Const, Cursor, Record, Ref, Unread, Value, tuple_of
 
 
 class _Resumer:
@@ -41,7 +41,10 @@ class _Resumer:
             cls = GeneratorType if isinstance(variant, Suspension) else Cursor
             ref = self._t.allocate(Record(cls, static=variant))
             self.taken[id(example)] = symbol, ref
-            self._t.update(ref, items=tuple(self._parts(symbol)))
+            parts = self._parts(symbol)
+            if variant == "range" and example.parts[2] == 1 and isinstance(parts[2], Unread):
+                parts[2] = Const(inputs.require_value(parts[2].symbol))  # loops gain by knowing it
+            self._t.update(ref, items=tuple(parts))
         return self.taken[id(example)][1]
 
     def _variant(self, symbol: Symbol) -> Any:

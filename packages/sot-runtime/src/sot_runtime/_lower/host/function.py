@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TypeAlias, TypeVar
 
 from sot_infermeta import DataLayout, MetaTensor, ValueKind
-from sot_runtime._lower.kernels import FloatPolicy, Kernel, llvm_type
+from sot_runtime._lower.kernels import FloatPolicy, llvm_type
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.kernels.ops import DType
 from sot_runtime._lower.llvm import FunctionText
@@ -85,7 +85,7 @@ class HostFunction:
         self.ownership = Ownership(ir)
         self.in_loop = False  # whether the block being written is inside a loop
         self.policies: tuple[FloatPolicy, ...] = (policy,)  # and one per open `errstate` block
-        self.launched: list[Kernel] = []
+        self.launched: list[object] = []  # kernels, which must live as long as this code
         self.values: dict[Symbol, str] = {}
         self.arrays: dict[Symbol, ArrayValue] = {}
         self.given: dict[Symbol, Leaf] = {}  # what an exit finds among the inputs or constants

@@ -90,8 +90,8 @@ def check_copies(h: HostFunction, stmt: CallStatement) -> None:
 
 
 def new_kernel(h: HostFunction, stmt: CallStatement, nest: LoopNest) -> Kernel:
-    h.launched.append(Kernel(h.factory[stmt.name], relaxed_nest(h, nest), h.policy))
-    return h.launched[-1]
+    h.launched.append(kernel := Kernel(h.factory[stmt.name], relaxed_nest(h, nest), h.policy))
+    return kernel
 
 
 def _launcher(h: HostFunction, kernel: Kernel) -> tuple[str, int]:
@@ -99,7 +99,7 @@ def _launcher(h: HostFunction, kernel: Kernel) -> tuple[str, int]:
     if not suits(kernel.nest):
         return "sot_launch", kernel.plan_address
     short = ShortKernel(kernel, h.in_loop)
-    h.constant_index(short)  # it must live as long as this code
+    h.launched.append(short)
     return "sot_launch_short", short.address
 
 

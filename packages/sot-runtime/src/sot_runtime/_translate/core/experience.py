@@ -20,6 +20,7 @@ class Experience:
     edits_found_lists: bool = False
     tells_tuples_apart: bool = False  # the program compares tuples by identity
     bad_initialisers: set[CodeType] = field(default_factory=set)  # they return something
+    inlines_libraries: bool = True
     recursive: set[CodeType] = field(default_factory=set)
 
     def note(self, place: Hashable, size: int) -> dict[int, int]:

@@ -25,6 +25,11 @@ def _nop(t: Tracer, instruction: Instruction) -> None:
     pass
 
 
+@handles(Opcode.LEAVE)
+def _leave(t: Tracer, instruction: Instruction) -> None:
+    raise Raises  # like an exception, it is CPython's to run, and no code is compiled to go on
+
+
 @handles(Opcode.POP)
 def _pop(t: Tracer, instruction: Instruction) -> None:
     t.state.pop(1)

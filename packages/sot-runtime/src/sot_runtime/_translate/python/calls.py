@@ -22,6 +22,7 @@ import numpy as np
 
 from sot_runtime._decode import Code, decode, suspends
 from sot_runtime._native import _frames
+from sot_runtime._where import is_library
 
 from ..core import in_graph, library, standard_library
 from ..core.contents import element_of
@@ -147,7 +148,7 @@ def call(t: Tracer, callee: Value, args: Sequence[Value], kwargs: Mapping[str, V
         if is_tuple(t.read(parts[1])):
             return _call_configured(t, Composite(cls, parts), args, kwargs)
     hook = class_attribute(t, cls, "__call__")
-    if not t.holds(hook, FunctionType):
+    if not (t.holds(hook, FunctionType) or t.holds(hook, _frames.JitFunction)):
         raise _opaque(f"a {cls.__name__}")
     return call(t, hook, [callee, *args], kwargs)
 
@@ -326,9 +327,12 @@ def _inline(t: Tracer, function: Ref, args: Sequence[Value], kwargs: Mapping[str
     name = f"{original.co_qualname}()"
     if original.co_flags & _ASYNCHRONOUS:
         raise Break("coroutine", f"{name} is asynchronous, so CPython runs it")
-    if original in t.experience.recursive:
+    if t.experience.recursive and decode(original).original in t.experience.recursive:
         raise Break("recursion", f"{name} is recursive, to a depth that is not known or not small")
     if not standard_library.is_worth_inlining(namespace):
+        raise _opaque(name)
+    is_own = "__sot_hidden__" in namespace or str(namespace.get("__name__")).startswith("numpy")
+    if not (t.experience.inlines_libraries or is_own) and is_library(original.co_filename):
         raise _opaque(name)
     code = decode(original)
     if not code.understood:
