@@ -5,9 +5,6 @@ from arithmetic_harness import agree, described, edges, formula, sample
 from sot_runtime import jit, stats
 
 SIZES = [5, 17, 31, 64, 1025]
-compiles_clip = pytest.mark.skipif(
-    np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="an older clip is left to NumPy"
-)
 
 
 @pytest.mark.parametrize("name", ["divide", "log", "arctanh", "add"])
@@ -26,18 +23,22 @@ def test_dtype_chooses_the_loop():
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
-@compiles_clip
 def test_clip_floats(dtype):
     text = "a.clip(0.0, 1), np.clip(a, -1, -0.0), a.clip(min=s), a.clip(b, 2), np.clip(a[0], s, 1)"
     agree(formula(text, "a, b, s"), *[(edges(n, dtype), edges(n, dtype, 1), 0.0) for n in SIZES])
 
 
-@compiles_clip
 def test_clip_integers_and_odd_bounds():
     text = (
         "a.clip(-300, 300), a.clip(3, 300), np.clip(a, 9, 3), a.clip(0.5, 9), a.clip(1, 9, out=a)"
     )
-    agree(formula(text), *[(sample(n, "u1"),) for n in SIZES])
+    is_refused = np.lib.NumpyVersion(np.__version__) < "2.1.0"  # as 300 is no uint8
+    agree(
+        formula(text),
+        *[(sample(n, "u1"),) for n in SIZES],
+        generated=not is_refused,
+        may_exit=is_refused,
+    )
     function = formula("np.clip(a, s, 100)", "a, s")
     agree(function, (sample(40), np.nan), (sample(40, "i1"), -999), may_exit=True)
 

@@ -42,6 +42,14 @@ def _clone(value):
     return clone
 
 
+def bits(array):
+    """The elements' bytes, with every NaN alike, since which NaN results is not specified."""
+    if array.dtype.kind not in "fc":
+        return array.tobytes()
+    parts = np.ascontiguousarray(array).view(array.real.dtype)
+    return np.where(parts != parts, np.nan, parts).tobytes()
+
+
 def _seen(value, args):
     if isinstance(value, list | tuple):
         return type(value), [_seen(item, args) for item in value]
@@ -55,7 +63,7 @@ def _seen(value, args):
         "type": (value.dtype.char, value.shape, value.flags.writeable),
         "strides": strides if value.size else None,
         "sharing": [(value is arg, np.shares_memory(value, arg)) for arg in arrays],
-        "bytes": value.tobytes(),
+        "bytes": bits(value),
     }
 
 

@@ -110,7 +110,8 @@ def test_powers_of_negative_numbers_keep_numpys_bits(dtype):
     bases = np.resize(np.array(odd, dtype), 9000)
     source = "a**3, a**4, a**-3, a**7, a**c, a**b, a[::-2] ** 5"
     calls = [(ordinary, exponents, 17.0), (bases, exponents, -2.0), (ordinary, exponents, 1.5)]
-    agree_on_all(source, *calls)
+    # An older NumPy has short cuts for more exponents, so `a**c` is left to it.
+    agree_on_all(source, *calls, native=np.lib.NumpyVersion(np.__version__) >= "2.3.0")
 
 
 @pytest.mark.parametrize("dtype", ["?", "i2", "f4", "f8"])

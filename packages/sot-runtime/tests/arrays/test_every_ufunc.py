@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from array_harness import function_of, python_calls
+from array_harness import bits, function_of, python_calls
 
 import sot_runtime as sot
 from sot_runtime._lower.kernels import can_cast
@@ -58,10 +58,8 @@ def calls_on(dtype):
     yield from (f"a.astype({code!r})" for code in targets + ["b", "L"] * (dtype.kind in "biu"))
 
 
-def bits(array):
-    parts = np.ascontiguousarray(array).view(array.real.dtype)
-    parts = np.where(parts != parts, np.nan, parts) if parts.dtype.kind == "f" else parts
-    return array.dtype, array.strides, parts.tobytes()
+def seen(array):
+    return array.dtype, array.strides, bits(array)
 
 
 @pytest.mark.parametrize(("code", "layout"), PAIRS)
@@ -74,7 +72,7 @@ def test_generated_ufuncs_have_numpys_bits(code, layout):
         for size in SIZES:
             args = [LAYOUTS[layout](pool, size) for pool in pools]
             results = zip(calls, compiled(*args), function(*args), strict=True)
-            assert not [(call, size) for call, a, b in results if bits(a) != bits(b)]
+            assert not [(call, size) for call, a, b in results if seen(a) != seen(b)]
     assert not sot.stats(compiled).side_exits
     # NumPy's own rounding of a strided complex64 product varies, so that is left to it.
     assert code == "F" or not left_to_numpy

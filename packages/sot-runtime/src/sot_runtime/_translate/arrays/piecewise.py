@@ -34,7 +34,8 @@ from .reducing import everything
 from .reductions import reduce
 
 _ZERO, _RELATIVE, _ABSOLUTE = Const(0), Const(1e-5), Const(1e-8)
-_CLIP_IS_KNOWN = np.lib.NumpyVersion(np.__version__) >= "2.1.0"  # its bounds changed meaning
+# NumPy 2.0 has no special cases: its clip is a minimum of a maximum.
+_CLIP_IS_PLAIN = np.lib.NumpyVersion(np.__version__) < "2.1.0"
 _ROUND_KEEPS_INTEGERS = np.round(_WHOLE := np.arange(2)) is _WHOLE  # later versions copy
 _MAX_DECIMALS = 22  # higher powers of ten are not exact
 
@@ -59,7 +60,11 @@ def _is_python_int(value: Value) -> bool:
 def _effective(x: Value, bound: Value, side: str) -> Value:
     """NumPy drops a Python int that no value of an integer dtype can pass."""
     dtype = needed(elementwise.type_of(x)).dtype
-    if dtype.kind not in "iu" or not (isinstance(bound, Const) and _is_python_int(bound)):
+    if (
+        _CLIP_IS_PLAIN
+        or dtype.kind not in "iu"
+        or not (isinstance(bound, Const) and _is_python_int(bound))
+    ):
         return bound
     limits = np.iinfo(dtype)
     idle = bound.value <= limits.min if side == "min" else bound.value >= limits.max
@@ -72,7 +77,8 @@ def _between(t: Tracer, operands: Sequence[Value]) -> Value | None:
     arrays = [value for value in (x, low, high) if is_array(value)]
     if len(arrays) > 1 and not all(map(is_ordered, arrays)):
         return None
-    if dtype.kind == "f" and not is_array(low) and not is_array(high):
+    minds_zeros = dtype.kind == "f" and not _CLIP_IS_PLAIN
+    if minds_zeros and not is_array(low) and not is_array(high):
         for bound in (low, high):
             _require(t, ufunc(t, np.equal, bound, bound))
         # With fixed bounds NumPy keeps x on a tie, which tells only between 0.0 and -0.0.
@@ -87,7 +93,7 @@ def _between(t: Tracer, operands: Sequence[Value]) -> Value | None:
         is_array(b) and b.type.layout is DataLayout.C and t.graph.at_most(2, b.type.shape[-1])
         for b in (low, high)
     )
-    if dtype.kind == "f" and not varies:  # NumPy's iterator decides whether they look fixed
+    if minds_zeros and not varies:  # NumPy's iterator decides whether they look fixed
         return None
     return ufunc(t, np.minimum, ufunc(t, np.maximum, x, low), high)
 
@@ -96,11 +102,12 @@ def _between(t: Tracer, operands: Sequence[Value]) -> Value | None:
 def _clip(
     t: Tracer, x: Value, /, min: Value = NONE, max: Value = NONE, out: Value = NONE
 ) -> Value | None:
-    if not _CLIP_IS_KNOWN or not (is_none(out) or is_array(out)):
+    if not (is_none(out) or is_array(out)):
         return None
     x = converted(t, x, needed(elementwise.type_of(x)).dtype)  # a Python number is not weak here
     low, high = _effective(x, min, "min"), _effective(x, max, "max")
     if is_none(low) and is_none(high):
+        only_if(not _CLIP_IS_PLAIN)
         result: Value = ufunc(t, np.positive, x)
     elif is_none(low) or is_none(high):
         result = ufunc(t, np.minimum, x, high) if is_none(low) else ufunc(t, np.maximum, x, low)
@@ -119,7 +126,7 @@ method(np.ndarray, "clip")(_clip)
 def _clip_function(
     t: Tracer, /, a: Value, a_min: Value = NULL, a_max: Value = NULL, out: Value = NONE, **by: Value
 ) -> Value | None:
-    if a_min is NULL and a_max is NULL and by.keys() <= {"min", "max"}:
+    if a_min is NULL and a_max is NULL and by.keys() <= {"min", "max"} and not _CLIP_IS_PLAIN:
         return _clip(t, a, out=out, **by)
     return None if by or NULL in (a_min, a_max) else _clip(t, a, a_min, a_max, out)
 
