@@ -258,3 +258,21 @@ def test_short_slices_in_a_loop():
     assert not np.array_equal(got, want)
     a[30, 5] = 1000
     assert warnings_of(function, a, got) == warnings_of(sweep, a, want) != []
+
+
+def test_a_loop_sums_in_another_order_within_the_bound():
+    def total_of(x):
+        total = 0.0
+        for i in range(len(x)):
+            total += x[i]
+        return total
+
+    function, rng = compiled(total_of), np.random.default_rng(0)
+    x = rng.normal(size=5000) * 10 ** rng.uniform(-6, 6, 5000)
+    got = function(x)
+    assert got != total_of(x)
+    assert abs(got - math.fsum(x)) <= len(x) * np.finfo(float).eps / 2 * np.abs(x).sum()
+    assert np.signbit(function(-np.zeros(5000))) == np.signbit(total_of(-np.zeros(5000)))
+    for special in (np.inf, np.nan):
+        x[2500] = special
+        np.testing.assert_equal(function(x), special)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from sot_runtime._lower.kernels.form import Access, Form
 from sot_runtime._lower.kernels.nest import LoopNest
-from sot_runtime._lower.kernels.ops import emit_op
+from sot_runtime._lower.kernels.ops import emit_op, fast
 from sot_runtime._lower.kernels.schedule import Schedule, Stage
 from sot_runtime._lower.kernels.vectors import Vectors
 from sot_runtime._lower.llvm import FunctionText, vector_bits
@@ -21,7 +21,7 @@ _PLANES, _ROWS, _COLUMNS = range(3)
 _SPARE_BYTES = 1024  # room for any vector at any step, on either side of the middle
 
 
-def vector_width(nest: LoopNest, schedule: Schedule) -> int:
+def vector_width(nest: LoopNest, schedule: Schedule, *, long_rows: bool = True) -> int:
     """The lanes that fill a register for most operations. A few wider ones take up to four."""
     nodes = nest.nodes
     sizes = [
@@ -30,7 +30,10 @@ def vector_width(nest: LoopNest, schedule: Schedule) -> int:
         for index in stage.computed or [index for index, _ in stage.writes]
     ] or [8]
     widest = max(*sizes, *schedule.itemsizes, 1)
-    return max(vector_bits() // (8 * max(statistics.median_high(sizes), widest // 4)), 2)
+    usual = statistics.median_high(sizes)
+    if long_rows and usual >= 4 and any(node.op in fast.POLYNOMIALS for node in nodes):
+        usual //= 2  # each step waits for the one before, so a second register comes almost free
+    return max(vector_bits() // (8 * max(usual, widest // 4)), 2)
 
 
 def _field(out: FunctionText, slot: int, name: str) -> str:

@@ -40,7 +40,7 @@ class _Writer:
         self.out = FunctionText()
         self._kernel, self._arguments, self._form = kernel, arguments, form
         self._nest, self._schedule = kernel.nest, kernel.schedule
-        self._width = vector_width(self._nest, self._schedule)
+        self._width = vector_width(self._nest, self._schedule, long_rows=False)
         if form.gathers:
             self._width = min(self._width, _MOST_GATHERED)
         self._words: list[str] = []

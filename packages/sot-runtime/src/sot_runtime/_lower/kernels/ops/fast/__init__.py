@@ -43,7 +43,8 @@ OPS: dict[str, Callable[..., Real]] = {
     "subtract_multiply": lambda a, b, c: (-a).fma(b, c),
     SPARE_PRODUCT: Real.__mul__,
 }
-COSTS = {op: 8.0 for op in OPS if op.startswith(_PREFIX)}
+POLYNOMIALS = frozenset(op for op in OPS if op.startswith(_PREFIX))
+COSTS = dict.fromkeys(POLYNOMIALS, 12.0)
 
 
 def applies_to(dtypes: Sequence[DType]) -> bool:
