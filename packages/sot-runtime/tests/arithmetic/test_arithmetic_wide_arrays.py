@@ -55,7 +55,7 @@ def test_warnings_and_errors(dtype):
     a, b = edges(50, dtype), edges(50, dtype, seed=1)
     function = formula("a * b, a / b, a - b, np.log(a), a < b", "a, b")
     agree(function, (a, b))
-    agree(function, (a, b[:7].copy()), may_exit=True)
+    agree(function, (a, b[:7].copy()), may_exit=True, generated=False)
     with np.errstate(all="raise"):
         agree(function, (a, b), may_exit=True)
 

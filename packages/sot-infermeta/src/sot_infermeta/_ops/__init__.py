@@ -3,6 +3,7 @@
 from . import (
     along_axes,
     arranging,
+    complex_scalars,
     containers,
     control,
     elementwise,
@@ -20,6 +21,7 @@ from . import (
 __all__ = [
     "along_axes",
     "arranging",
+    "complex_scalars",
     "containers",
     "control",
     "elementwise",

@@ -30,6 +30,7 @@ from .python import (  # noqa: F401
     attributes,
     callable_rules,
     collection_rules,
+    complex_rules,
     iterator_rules,
     python_builtins,
     python_methods,

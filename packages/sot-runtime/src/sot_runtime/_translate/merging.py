@@ -15,6 +15,7 @@ from sot_symbolic import DimExpr
 
 from .arrays import arithmetic
 from .core import unlike
+from .core.complex_values import in_parts
 from .core.in_graph import list_items
 from .core.kinds import weakest_layout
 from .core.state import Frame, State
@@ -137,6 +138,8 @@ class _Walk:
         if is_leaf and len(set(map(_key, values))) == 1 and self.is_settled(first):
             return first
         values = [self.t.inputs.read(v) if isinstance(v, Unread) else v for v in values]
+        if len(set(map(_key, values))) > 1:
+            values = list(map(in_parts, values))
         if len(refs := [v for v in values if isinstance(v, Ref)]) == len(values):
             return self._ref(refs)
         if len(composites := [v for v in values if isinstance(v, Composite)]) == len(values):

@@ -19,7 +19,7 @@ OPAQUE = Effect.OPAQUE.value
 ALLOCATES = Effect.ALLOCATES.value
 
 # These cross between typed values and objects, or let other code run, whatever their effects say.
-PINNED_OPS = frozenset({"poll", "box", "box_either", "unbox"})
+PINNED_OPS = frozenset({"poll", "box", "box_either", "box_complex", "unbox"})
 
 # These look at an array's header and never at its elements.
 HEADER_OPS = frozenset({"dim", "writeable", "same", "check_disjoint"})

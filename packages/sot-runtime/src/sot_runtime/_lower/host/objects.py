@@ -10,7 +10,7 @@ from sot_runtime._lower.kernels import llvm_type
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_sir import ApiStatement, MethodStatement, Snapshot, Statement, Symbol
 
-from . import containers, math_functions  # noqa: F401  (they fill LOWERINGS)
+from . import complex_scalars, containers, math_functions  # noqa: F401  (they fill LOWERINGS)
 from .control import Detour
 from .function import LIKELY, HostFunction, lowers
 from .ownership import is_object

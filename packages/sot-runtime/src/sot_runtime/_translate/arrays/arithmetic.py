@@ -77,11 +77,24 @@ def with_tag(t: Tracer, value: Value, tag: Value) -> Value:
     return Traced(symbol, None if isinstance(tag, Const) else t.operand(tag))
 
 
+def _for_comparing(t: Tracer, value: Value, other: Value) -> Value:
+    """The size of a complex number need not be worked out to its last bit, to compare it."""
+    parts, type_ = t.state.facts.get(("modulus", value)), scalar_type(other)
+    if parts is None or type_ is None or type_.dtype not in (np.int64, np.float64):
+        return value
+    if ("modulus", other) in t.state.facts:
+        return value
+    size = Traced(t.emit("modulus", *parts, t.operand(convert(t, other, float))))
+    return with_tag(t, size, tag_of(value))
+
+
 def operate(t: Tracer, name: str, *operands: Value, out: Traced | None = None) -> Value | None:
     """The operator `name` on values that have been read, or None if they are not all numeric."""
     types = [type_ for value in operands if (type_ := elementwise.type_of(value)) is not None]
     if len(types) < len(operands):
         return None
+    if name in COMPARISONS:
+        operands = _for_comparing(t, *operands), _for_comparing(t, *operands[::-1])
     if all(map(is_python, types)):
         return _on_python(t, name, operands, types)
     if TRUE not in map(tag_of, operands):

@@ -18,6 +18,7 @@ from sot_sir import Symbol
 from sot_symbolic import DimExpr
 
 from ..core import numbers
+from ..core.complex_values import is_complex
 from ..core.held import is_held
 from ..core.tracer import Tracer
 from ..core.values import (
@@ -138,7 +139,7 @@ def element(t: Tracer, value: Value, dtype: DType) -> Symbol | None:
 
 
 def cell(t: Tracer, value: Value, dtype: DType) -> Symbol | None:
-    """A constant or a real number as a complex or float16 array of one element."""
+    """A number as a complex or float16 array of one element."""
     number = None
     fits = scalar_type(value) or dtype.kind == "c"
     if fits and isinstance(value, Const) and isinstance(value.value, int | float | complex):
@@ -147,6 +148,8 @@ def cell(t: Tracer, value: Value, dtype: DType) -> Symbol | None:
                 number = t.graph.constant(dtype.type(value.value), boxed=True)
         except (ArithmeticError, TypeError):
             return None
+    elif is_complex(value) and dtype == np.complex128:
+        number = t.box(value)
     elif scalar_type(value) and dtype.kind == "c":
         number = cast_scalar(t, value, np.finfo(dtype).dtype)
     return number and t.emit("cell", number, dtype=dtype)

@@ -18,6 +18,7 @@ from ..core.tracer import Tracer
 from ..core.values import (
     NONE,
     OBJECT,
+    Composite,
     Const,
     DType,
     Opaque,
@@ -43,7 +44,7 @@ _SCALAR_DTYPES[complex] = np.dtype(complex)
 def _number_class(value: Value) -> type | None:
     """The class of a complex or float16 number."""
     cls = type(value.value) if isinstance(value, Const) else getattr(value, "cls", None)
-    return cls if isinstance(value, Const | Opaque) and cls in _SCALAR_DTYPES else None
+    return cls if isinstance(value, Const | Opaque | Composite) and cls in _SCALAR_DTYPES else None
 
 
 def _opened(t: Tracer, value: Value) -> Value:
@@ -68,8 +69,8 @@ def _operand(t: Tracer, value: Value, dtype: DType) -> Value:
                 number = t.graph.constant(dtype.type(value.value), boxed=True)
         except (ArithmeticError, TypeError):
             return needed(None)
-    elif isinstance(value, Opaque):
-        number = needed(value.symbol if _SCALAR_DTYPES[value.cls] == dtype else None)
+    elif isinstance(value, Opaque | Composite):
+        number = needed(t.box(value) if _SCALAR_DTYPES[value.cls] == dtype else None)
     else:
         part = needed(np.finfo(dtype).dtype if dtype.kind == "c" else None)
         number = needed(elementwise.cast_scalar(t, value, part))

@@ -14,7 +14,7 @@ from sot_symbolic import Constraints, DimExpr, ExpressionLimitError
 
 from .kinds import Kind
 from .state import Frame
-from .values import INT, OBJECT, is_python, literal
+from .values import FLOAT, INT, OBJECT, is_python, literal
 
 ENTRY = 0  # this block holds the constants, so that they dominate every use
 
@@ -77,6 +77,12 @@ class Graph:
             self.add(ENTRY, ApiStatement(op, (), (symbol,), (("value", value),)))
             self._constants[key] = symbol
         return self._constants[key]
+
+    def complex_part(self, given: Symbol, imag: bool) -> Symbol:
+        """A part of an input that is guarded to be complex."""
+        part = self.new_symbol(FLOAT)
+        self.add(ENTRY, ApiStatement(get_op("complex_part"), (given,), (part,), (("imag", imag),)))
+        return part
 
     def call_stack(self, outer: tuple[SourceFrame, ...], frame: Frame) -> tuple[SourceFrame, ...]:
         """What a polyfill does is put down to the line that called it."""

@@ -14,6 +14,7 @@ from sot_infermeta import MetaTensor
 from sot_sir import Symbol
 
 from . import library
+from .complex_values import COMPLEX_CLASSES, is_complex
 from .exits import Then
 from .kinds import (
     Empty,
@@ -100,6 +101,8 @@ def kind_of_value(t: Tracer, value: Value, depth: int = 0) -> Kind:
             return TupleKind(
                 value.cls, tuple(kind_of_value(t, part, depth) for part in value.parts)
             )
+        case Composite() if is_complex(value):
+            return kind_of(value.cls())
         case Ref() if t.holds(value, list) and depth < MAX_RANK:
             return ListKind(element_kind(t, value, depth + 1))
     return None
@@ -135,7 +138,7 @@ def is_plain(t: Tracer, value: Value, depth: int = 0) -> bool:
             return True
         return library.is_pure(item) or item is object
     if isinstance(value, Composite):
-        is_data = is_tuple(value) or value.cls in (slice, range) or value.cls in VIEWS
+        is_data = is_tuple(value) or value.cls in (slice, range, *COMPLEX_CLASSES, *VIEWS)
         return is_data and all(is_plain(t, part, depth + 1) for part in value.parts)
     if isinstance(value, Ref):
         record = t.record(value)

@@ -21,9 +21,10 @@ from sot_symbolic import DimExpr
 
 from . import library
 from .assumptions import Assumed, Assumption, describe_all
+from .complex_values import COMPLEX_CLASSES
 from .experience import Experience
 from .graph import Graph
-from .kinds import MAX_TUPLE, contents_of, is_named_tuple, is_plain_class, kind_of
+from .kinds import MAX_TUPLE, contents_of, is_named_tuple, is_plain_class, kind_of, kind_of_type
 from .standard_library import FACTORIES, OPAQUE_CLASSES
 from .values import (
     INT,
@@ -314,6 +315,9 @@ class Inputs:
         if cls is np.memmap and not example.dtype.hasobject:  # see `arrays/memory_maps.py`
             array = self._array(symbol, example.view(np.ndarray))
             return Opaque(array.symbol if isinstance(array, Traced) else symbol, cls)
+        if cls in COMPLEX_CLASSES:
+            pair = (Traced(self._graph.complex_part(symbol, imag)) for imag in (False, True))
+            return Composite(cls, tuple(pair), whole=symbol)
         if cls is BuiltinMethodType and _has_fixed_methods(type(example.__self__)):
             owner, name = (self.attribute(symbol, name) for name in ("__self__", "__name__"))
             self.require_class(owner.symbol)
@@ -361,7 +365,11 @@ class Inputs:
             return self._mutable(symbol, example)
         layout = guards.array_layout(example)
         self._require(symbol, "layout", guards.NumPyArrayLayoutMatchGuard(layout))
-        if not (layout in _LAYOUTS and is_traced(MetaTensor.of(example))):
+        is_wide = (
+            example.dtype.char == "D" and example.dtype.isnative and not example.dtype.metadata
+        )
+        type_ = MetaTensor.of(example.real if is_wide else example)
+        if not (layout in _LAYOUTS and is_traced(type_)):
             self.require_value(self.attribute(symbol, "ndim").symbol)
             self._graph.kinds[symbol] = kind_of(example)
             return Opaque(symbol, np.ndarray)
@@ -381,7 +389,12 @@ class Inputs:
             size if static[axis] else self._size(source, axis, histories[axis])
             for axis, size in enumerate(example.shape)
         ]
-        return self._typed(symbol, MetaTensor(example.dtype, shape, _LAYOUTS[layout]))
+        array = self._typed(symbol, MetaTensor(example.dtype, shape, _LAYOUTS[layout]))
+        if not is_wide:
+            return array
+        # It is opened once and for all, and not on each trip of a loop over its elements.
+        self._graph.kinds[array.symbol] = kind_of_type(array.type)
+        return Opaque(array.symbol, np.ndarray)
 
     def _size(self, source: Source, axis: int, history: dict[int, int]) -> DimExpr:
         """A symbol for a size. Sizes that have always been equal share one, so that they fuse."""

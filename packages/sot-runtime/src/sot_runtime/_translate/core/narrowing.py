@@ -10,6 +10,7 @@ import numpy as np
 from sot_infermeta import MetaTensor
 from sot_sir import Snapshot, Symbol
 
+from .complex_values import COMPLEX_CLASSES
 from .kinds import (
     ANY_SIZE,
     Either,
@@ -46,6 +47,9 @@ def _opened(t: Tracer, value: Opaque, kind: Kind, miss: Snapshot | None) -> Valu
     if isinstance(kind, MetaTensor) and is_traced(kind):
         shape = [t.graph.new_size() if size == ANY_SIZE else size for size in kind.shape]
         return Traced(t.emit("unbox", symbol, snapshot=miss, like=kind.replace(shape=shape)))
+    if cls in COMPLEX_CLASSES:
+        pair = (Traced(t.emit("complex_part", symbol, imag=imag)) for imag in (False, True))
+        return Composite(cls, tuple(pair), whole=symbol)
     if cls not in OPAQUE_CLASSES:
         t.graph.kinds[symbol] = kind
     if isinstance(kind, ListKind):

@@ -124,6 +124,8 @@ class _Sampler:
                 return self.of_kind(self.t.graph.kinds.get(value.symbol, value.cls))
             case Composite() if value.cls in (slice, range):
                 return value.cls(*map(self.of_value, value.parts))
+            case Composite() if issubclass(value.cls, complex):
+                return self.of_kind(kind_of(value.cls()))
             case Composite():
                 return tuple.__new__(value.cls, map(self.of_value, value.parts))
         assert isinstance(value, Ref)

@@ -24,6 +24,7 @@ import numpy as np
 from sot_runtime._native import _frames
 from sot_sir import SourceFrame, Symbol
 
+from .complex_values import COMPLEX_CLASSES, pack_complex
 from .suspensions import Paused, fill_generator, make_iterator, new_generator
 from .values import (
     NULL,
@@ -174,6 +175,8 @@ class Recipe:
             return self._made[value]
         if value.cls is tuple:
             return self._call(pack_tuple, *parts)
+        if value.cls in COMPLEX_CLASSES:
+            return self._call(pack_complex, self._given(value.cls), *parts)
         if issubclass(value.cls, tuple):
             return self._call(tuple.__new__, self._given(value.cls), self._call(pack_tuple, *parts))
         if value.cls in (slice, range, MethodType, super):

@@ -1,6 +1,7 @@
 """What the translator assumes of Python's standard library."""
 
 import bisect
+import cmath
 import itertools
 import math
 import operator
@@ -21,6 +22,7 @@ PURE_IDS = frozenset(
             *_PURE_BUILTINS,
             *(bisect.bisect_left, bisect.bisect_right, frozenset, hash, set),
             *filter(callable, vars(math).values()),
+            *(each for name, each in vars(cmath).items() if callable(each) and name[0] != "_"),
             *(getattr(operator, name) for name in set(operator.__all__) - _OPERATOR_HELPERS),
         ],
     )

@@ -12,6 +12,7 @@ from sot_infermeta import Effect, MetaTensor, OpCategory, ValueKind, get_op
 from sot_runtime._lower.kernels import FloatPolicy
 from sot_sir import ApiStatement, Branch, Leave, MethodStatement, Snapshot, SourceFrame, Symbol
 
+from .complex_values import pack_complex
 from .exits import PendingCall, Reason, Then, take_snapshot
 from .experience import Experience
 from .graph import Graph
@@ -203,6 +204,10 @@ class Tracer:
                 made.append(leaf or self.graph.constant(operands, boxed=True))
             elif function is either:
                 made.append(self.emit("box_either", *(leaves[operand] for operand in operands)))
+            elif function is pack_complex:
+                cls, *parts = (leaves.get(each) or recipe.steps[each].operands for each in operands)
+                parts = [p if isinstance(p, Symbol) else self.graph.constant(p) for p in parts]
+                made.append(self.emit("box_complex", *parts, is_numpy=cls is not complex))
             elif function in _PACKERS:
                 made.append(self.emit("pack", *map(boxed, operands), container=_PACKERS[function]))
             else:

@@ -27,6 +27,7 @@ from sot_runtime._native import _frames
 
 from ..arrays import array_attributes
 from ..core import in_graph, library
+from ..core.complex_values import is_complex
 from ..core.inputs import class_entry
 from ..core.kinds import is_named_tuple, is_numpy_class, is_plain_class
 from ..core.registry import Result, translates
@@ -46,7 +47,7 @@ from ..core.values import (
     Value,
     constant,
 )
-from . import containers, polyfills
+from . import complex_rules, containers, polyfills
 from .calls import call, class_attribute, has_own_class, is_generated, polyfill
 from .exception_objects import FIELDS, is_virtual_exception, set_field
 
@@ -240,6 +241,8 @@ def _of_plain(t: Tracer, owner: Value, cls: type, name: str) -> Value:
         return _builtin_method(owner, name)
     if found := array_attributes.get(t, owner, name):
         return found
+    if is_complex(owner) and name in ("real", "imag"):
+        return complex_rules.part_of(t, owner, name)
     if isinstance(owner, Composite) and name in ("start", "stop", "step"):
         return owner.parts[("start", "stop", "step").index(name)]
     if isinstance(owner, Const):

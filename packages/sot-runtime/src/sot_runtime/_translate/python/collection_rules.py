@@ -41,7 +41,8 @@ def _construct(cls: type, t: Tracer, /, *args: Value, **kwargs: Value) -> Result
             return None
     if not all(in_graph.is_plain(t, value) for value in (*data, *kwargs.values())):
         return None
-    symbol = t.call(Const(cls), args, kwargs)
+    is_empty = not data and not kwargs
+    symbol = t.call_quietly(cls, *t.box_all(args)) if is_empty else t.call(Const(cls), args, kwargs)
     element: Kind = Empty
     if cls in (set, frozenset, deque) and data:
         element = str if t.class_of(data[0]) is str else in_graph.element_kind(t, data[0])

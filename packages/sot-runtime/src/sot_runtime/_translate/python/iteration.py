@@ -11,6 +11,7 @@ import numpy as np
 from ..arrays import indexing, memory_maps
 from ..core import held, in_graph
 from ..core.contents import described, element_of
+from ..core.held import expected_wide, opened
 from ..core.in_graph import sequence_items
 from ..core.kinds import ListKind, TupleKind
 from ..core.numbers import choose, compute, size_of
@@ -32,7 +33,7 @@ from ..core.values import (
     is_tuple,
     tuple_of,
 )
-from . import accessors, containers
+from . import accessors, complex_rules, containers
 
 MAX_UNROLLED = 64  # items of Python structure
 MAX_UNROLLED_TRIPS = 32  # of a loop that could also stay a loop
@@ -66,6 +67,8 @@ def length_of(t: Tracer, sequence: Value) -> Value:
         sequence = held.opened(t, sequence, kind)
     if is_array(sequence := held.mapped_memory(t, sequence) or sequence):
         return size_of(t, sequence, 0)
+    if kind := expected_wide(t, sequence):
+        return size_of(t, opened(t, sequence, kind), 0)
     if (items := _items(t, sequence)) is not None:
         return Const(len(items))
     t.shared_reads += 1
@@ -84,6 +87,8 @@ def item_at(t: Tracer, sequence: Value, index: Value) -> Value:
             item: Value = items[known.value]
             return item
         t.wish_unrolled()
+    if element := complex_rules.get_element(t, sequence, index):
+        return element
     if accessors.is_text(sequence):
         return Opaque(accessors.access(t, "text_item", sequence, t.operand(index)), str)
     if isinstance(sequence, Ref | Composite):
@@ -214,9 +219,9 @@ def _opened(t: Tracer, iterator: Value) -> tuple[Ref, str, list[Value]] | None:
 
 
 def is_native_iterator(t: Tracer, iterator: Value) -> bool:
-    if (opened := _opened(t, iterator)) is None:
+    if (found := _opened(t, iterator)) is None:
         return False
-    _, variant, parts = opened
+    _, variant, parts = found
     inner = parts if variant == "zip" else parts[:1] if variant == "enumerate" else []
     return all(is_native_iterator(t, part) for part in inner)
 
@@ -230,9 +235,9 @@ def _exhaust(t: Tracer, iterator: Ref, source: Value) -> Value | None:
 
 def advance(t: Tracer, iterator: Value) -> Value | None:
     """The next item of a native iterator, or None on the path where there is none."""
-    opened = _opened(t, iterator)
-    assert opened is not None
-    ref, variant, parts = opened
+    found = _opened(t, iterator)
+    assert found is not None
+    ref, variant, parts = found
     if variant == "zip":
         items = []
         for part in parts:
@@ -276,9 +281,9 @@ def advance(t: Tracer, iterator: Value) -> Value | None:
 
 def trips_left(t: Tracer, iterator: Value) -> tuple[int | None, bool]:
     """At most how many items are left, if that is known, and whether they are Python structure."""
-    if (opened := _opened(t, iterator)) is None:
+    if (found := _opened(t, iterator)) is None:
         return None, False
-    _, variant, parts = opened
+    _, variant, parts = found
     if variant in ("zip", "enumerate"):
         inner = [trips_left(t, part) for part in (parts if variant == "zip" else parts[:1])]
         counts = [count for count, _ in inner if count is not None]

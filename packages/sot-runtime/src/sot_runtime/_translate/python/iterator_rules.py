@@ -11,6 +11,7 @@ from functools import partial
 from types import GeneratorType
 from typing import Any
 
+from sot_infermeta import MetaTensor
 from sot_runtime._decode import Opcode
 
 from ..arrays import arithmetic, elementwise
@@ -33,6 +34,7 @@ from ..core.values import (
     is_array,
     is_none,
     is_python,
+    is_traced,
     is_tuple,
     scalar_type,
     tuple_of,
@@ -272,7 +274,18 @@ def _numeric_items(t: Tracer, iterable: Value) -> list[Value] | None:
     return None
 
 
-def _runs_code(t: Tracer, iterable: Value) -> bool:
+def _holds_numbers(t: Tracer, iterable: Value) -> bool:
+    """Whether it is a run-time list over which our loop is faster than CPython's."""
+    if not isinstance(iterable, Ref) or not t.holds(iterable, list):
+        return False
+    kind = in_graph.element_kind(t, iterable)
+    is_number = isinstance(kind, MetaTensor) and not kind.ndim and is_traced(kind)
+    return is_number and in_graph.list_items(t, iterable) is None
+
+
+def _is_looped(t: Tracer, iterable: Value) -> bool:
+    if _holds_numbers(t, iterable):
+        return True
     return _needs_loop(t, iterable) or is_array(iterable) or not in_graph.is_plain(t, iterable)
 
 
@@ -302,7 +315,7 @@ def _extreme(
         if (best := _choose(function.__name__, t, items)) is not None:
             return best
         t.state.heap = heap
-    if not iteration.is_iterable(t, iterable) or (is_none(key) and not _runs_code(t, iterable)):
+    if not iteration.is_iterable(t, iterable) or (is_none(key) and not _is_looped(t, iterable)):
         return None
     return polyfill(t, polyfills.extreme, Const(function), iterable, key, default)
 
@@ -333,7 +346,7 @@ def _sum(t: Tracer, iterable: Value, /, start: Value = _ZERO) -> Result | None:
     if (
         is_special
         or not iteration.is_iterable(t, iterable)
-        or not (arrays or _runs_code(t, iterable))
+        or not (arrays or _is_looped(t, iterable))
     ):
         return None
     loop = summing.compensated_sum if polyfills.SUM_IS_COMPENSATED else polyfills.sum_

@@ -9,18 +9,19 @@ from functools import partial
 import numpy as np
 
 from ..arrays import arithmetic, elementwise
-from ..arrays.array_arguments import listed
+from ..arrays.array_arguments import given, listed
 from ..core import numbers
 from ..core.numbers import compute, convert
 from ..core.registry import method, translates
 from ..core.tracer import Tracer
-from ..core.values import FALSE, Const, Traced, Value, scalar_type, tuple_of
+from ..core.values import FALSE, FLOAT, Const, Traced, Value, scalar_type, tuple_of
 
 # CPython takes these straight from the C library.
 _LIBM = """acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 fabs log log10
 log1p log2 sin sinh sqrt tan tanh""".split()  # noqa: SIM905
 _LIBM_BINARY = ("atan2", "copysign", "fmod", "pow")
 _MAX_COORDINATES = 4
+_EXACT_POWERS_OF_TEN = 22
 _TRUNCATE = (int, float, np.float64)  # NumPy's other scalars have no `__trunc__`
 
 
@@ -54,6 +55,25 @@ def _to_int(ufunc: np.ufunc, t: Tracer, value: Value, /) -> Value | None:
 
 
 translates(round)(partial(_to_int, np.rint))
+
+
+@translates(round)
+def _to_places(t: Tracer, x: Value, ndigits: Value, /) -> Value | None:
+    """Python rounds the exact value. Scaling it first gives the same, unless that makes a tie."""
+    if not _is_number(x) or not isinstance(ndigits, Const) or type(ndigits.value) is not int:
+        return None
+    if t.class_of(x := t.untag(x)) is not float or not 0 <= ndigits.value <= _EXACT_POWERS_OF_TEN:
+        return None
+    scale = Const(10.0**ndigits.value)
+    scaled = compute(t, "mul", x, scale)
+    whole = convert(t, given(elementwise.apply(t, np.rint, scaled)), float)
+    is_clear = compute(t, "lt", compute(t, "abs", compute(t, "sub", scaled, whole)), Const(0.5))
+    has_halves = compute(t, "lt", compute(t, "abs", scaled), Const(2.0**52))
+    if t.decide(compute(t, "and", is_clear, has_halves)):
+        return compute(t, "truediv", whole, scale)
+    return Traced(t.emit("unbox", t.call_quietly(round, *t.box_all([x, ndigits])), like=FLOAT))
+
+
 translates(math.floor)(partial(_to_int, np.floor))
 translates(math.trunc)(
     lambda t, x, /: convert(t, x, int) if _is_number(x) and t.class_of(x) in _TRUNCATE else None

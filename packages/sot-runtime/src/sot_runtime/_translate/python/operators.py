@@ -13,6 +13,7 @@ from sot_sir import Symbol
 
 from ..arrays import arithmetic, construction, indexing, zero_rank
 from ..core import held, in_graph, numbers
+from ..core.complex_values import is_complex
 from ..core.contents import described
 from ..core.in_graph import MAX_KNOWN_ITEMS, list_items, sequence_items
 from ..core.inputs import class_entry
@@ -39,7 +40,7 @@ from ..core.values import (
     scalar_type,
     tuple_of,
 )
-from . import accessors, containers, iteration, polyfills, tables, text_rules
+from . import accessors, complex_rules, containers, iteration, polyfills, tables, text_rules
 from .calls import call, call_method, class_attribute, polyfill, user_hook
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -59,6 +60,8 @@ def truth(t: Tracer, value: Value) -> Value:
         return Const(bool(value.value))
     if scalar_type(value) is not None:
         return numbers.convert(t, value, bool)
+    if is_complex(value):
+        return complex_rules.is_nonzero(t, value)
     if isinstance(value, Opaque) and (length := accessors.length(t, value)):
         return numbers.compute(t, "gt", length, 0)
     if is_array(value) and all(size == 1 for size in value.type.shape):

@@ -24,7 +24,7 @@ ALL, NONE = "splat (i1 1)", "zeroinitializer"
 _OVERFLOWING = {"add": "add", "subtract": "sub", "multiply": "mul"}
 _SHIFTS = {"py_lshift": "left_shift", "py_rshift": "right_shift"}
 _NEARLY_UFUNCS = (*MATH_IN_LINE, "exp", "log", "log2")  # functions of `math`
-_ALWAYS = ("cast", "py_cast", "choose", "index", "check", *_SHIFTS)
+_ALWAYS = ("cast", "py_cast", "choose", "index", "check", "modulus", *_SHIFTS)
 
 
 def _ufunc_of(statement: ApiStatement, fastmath: bool) -> str | None:
@@ -111,6 +111,8 @@ class VectorOps:
         match name:
             case "choose":
                 return x.select(*values)
+            case "modulus":
+                return libm.modulus(x, *(self.merged(x, value, x.number(1)) for value in values))
             case "index":
                 index, size = values
                 position = x.select(x.negative(index), x.binary("add", index, size), index)

@@ -121,3 +121,22 @@ def hypot(x: Lanes, a: str, b: str) -> str | None:
     is_odd = wide.both(wide.truth(root), wide.fcmp("ult", root, wide.number(np.finfo(SINGLE).tiny)))
     doubtful, value = x.either(is_near, is_odd), cast(wide, root, x)
     return x.patched(value, doubtful, lambda one, *pair: one.libm("hypot", *pair), (x, a), (x, b))
+
+
+def modulus(x: Lanes, real: str, imag: str, bound: str | None = None) -> str:
+    """`hypot` of doubles. A comparison with a moderate `bound` needs that only if it is close."""
+
+    def call(one: Lanes, *parts: str) -> str:
+        return one.libm("hypot", *parts)
+
+    if bound is None:
+        return x.patched(real, x.of(BOOL).constant(1), call, (x, real), (x, imag))
+    squares = (x.arithmetic("fmul", part, part) for part in (real, imag))
+    rough = x.math("sqrt", x.arithmetic("fadd", *squares), rounds=True)
+    gap = x.intrinsic("fabs", x.arithmetic("fsub", rough, bound))
+    is_near = x.fcmp("ule", gap, x.arithmetic("fmul", bound, x.number(2.0**-48)))
+    size = x.intrinsic("fabs", bound)
+    is_extreme = x.either(
+        x.fcmp("ult", size, x.number(1 / _RANGE)), x.compare("gt", size, x.number(_RANGE))
+    )
+    return x.patched(rough, x.either(is_near, is_extreme), call, (x, real), (x, imag))
