@@ -42,15 +42,21 @@ struct Pcg {
   Wide state, increment;
 };
 
-// The generator's state begins with a pointer to its PCG, which may not be aligned.
-Pcg load(const bitgen_t *source) {
-  Pcg pcg;
-  std::memcpy(&pcg, *static_cast<void **>(source->state), sizeof pcg);
-  return pcg;
+// The generator's state begins with a pointer to its PCG. Were that copied as one block, or in
+// line, the compiler would keep it in memory, and each step would wait for the last one's store.
+uint64_t *words_of(const bitgen_t *source) { return *static_cast<uint64_t **>(source->state); }
+
+__attribute__((noinline)) Wide joined(const uint64_t *words) {
+  return Wide{words[1]} << 64 | words[0];
 }
 
-void store(const Pcg pcg, bitgen_t *source) {
-  std::memcpy(*static_cast<void **>(source->state), &pcg, sizeof pcg);
+Pcg load(const bitgen_t *source) {
+  return {joined(words_of(source)), joined(words_of(source) + 2)};
+}
+
+__attribute__((noinline)) void store(Wide state, bitgen_t *source) {
+  words_of(source)[0] = static_cast<uint64_t>(state);
+  words_of(source)[1] = static_cast<uint64_t>(state >> 64);
 }
 
 // How a word is split by a ziggurat: into a layer, a position along it, and perhaps a sign.
@@ -69,16 +75,17 @@ struct Method {
 
 void fill_uniform(const Method &, bitgen_t *source, const Sampler sampler, int64_t count,
                   double *out) {
-  Pcg start = load(source);
   all_ranges(count, 2, [=](int64_t first, int64_t end) {
-    Pcg pcg = start;
+    Pcg pcg = load(source);
+    const double offset = sampler.offset, scale = sampler.scale;
     pcg.skip(first);
     for (int64_t i = first; i < end; ++i)
-      out[i] = sampler.offset + sampler.scale * (static_cast<int64_t>(pcg.next() >> 11) * 0x1p-53);
+      out[i] = offset + scale * (static_cast<int64_t>(pcg.next() >> 11) * 0x1p-53);
     return true;
   });
-  start.skip(count);
-  store(start, source);
+  Pcg pcg = load(source);
+  pcg.skip(count);
+  store(pcg.state, source);
 }
 
 template <const Fields &F>
@@ -88,7 +95,7 @@ void fill_layered(const Method &method, bitgen_t *source, const Sampler sampler,
   const double offset = sampler.offset, scale = sampler.scale;
   Pcg pcg = load(source);
   for (int64_t i = 0; i < count; ++i) {
-    const Pcg before = pcg;
+    const Wide before = pcg.state;
     const uint64_t word = pcg.next(), layer = word >> F.layer & 255;
     const uint64_t position = word >> F.position & ((uint64_t{1} << F.position_bits) - 1);
     if (__builtin_expect(position < method.limits[layer], 1)) {
@@ -101,7 +108,7 @@ void fill_layered(const Method &method, bitgen_t *source, const Sampler sampler,
       pcg = load(source);
     }
   }
-  store(pcg, source);
+  store(pcg.state, source);
 }
 
 // Whether the sampler makes its draw from this one word. If it asks for more, it gets any.
@@ -142,12 +149,12 @@ bool reproduces(const Method &method, bitgen_t *source, const Sampler &sampler) 
   const Pcg start = load(source);
   method.fill(method, source, sampler, kTrialCount, ours.data());
   const Pcg end = load(source);
-  store(start, source);
+  store(start.state, source);
   bool same = true;
   for (const double draw : ours)
     same &= draw == sampler(source);
   same &= load(source).state == end.state;
-  store(start, source);
+  store(start.state, source);
   return same;
 }
 

@@ -8,6 +8,7 @@
 #include "memory.h"
 #include "routines.h"
 #include "routines_support.h"
+#include "wide_code.h"
 
 namespace {
 
@@ -79,6 +80,13 @@ double on_segment(const Vector<double> &xs, const Vector<double> &ys, int64_t po
   return std::isnan(value) && ys[point] == ys[point + 1] ? ys[point] : value;
 }
 
+template <class T> SOT_WIDE_CODE bool rises(const T *items, int64_t count) {
+  int64_t rising = 0;
+  for (int64_t i = 1; i < count; ++i)
+    rising += items[i - 1] <= items[i];
+  return rising >= count - 1;
+}
+
 // A contiguous form of a table, if it is sorted and there are enough keys to repay finding out.
 template <class T> class SortedTable {
 public:
@@ -87,14 +95,13 @@ public:
       return;
     while (numbers_ > 0 && table[numbers_ - 1] != table[numbers_ - 1])
       --numbers_;
-    for (int64_t i = 1; i < numbers_; ++i)
-      if (!(table[i - 1] <= table[i]))
-        return;
     if (table.stride == sizeof(T))
       items_ = reinterpret_cast<const T *>(table.data);
     else if ((items_ = copy_ = reinterpret_cast<T *>(allocate_buffer(size_ * sizeof(T)))))
       for (int64_t i = 0; i < size_; ++i)
         copy_[i] = table[i];
+    if (items_ && !rises(items_, numbers_))
+      items_ = nullptr;
   }
   ~SortedTable() { release_buffer(copy_); }
   SortedTable(const SortedTable &) = delete;
@@ -106,10 +113,15 @@ public:
   // Finds the places of at most `kBatch` keys.
   template <bool Right> void search(const T *keys, int64_t count, int64_t *out) const {
     int64_t ends[2] = {0, numbers_};
-    const auto falls = [](T key, T next) { return !(key <= next); };
-    if (count > kFewKeys && std::adjacent_find(keys, keys + count, falls) == keys + count) {
+    if (count > kFewKeys && rises(keys, count)) {
       const T outermost[2] = {keys[0], keys[count - 1]};
       halve<Right>(outermost, 2, 0, numbers_, ends);
+      if (ends[1] - ends[0] < 2 * count) {
+        for (int64_t i = 0, place = ends[0]; i < count; out[i++] = place)
+          while (place < ends[1] && (Right ? items_[place] <= keys[i] : items_[place] < keys[i]))
+            ++place;
+        return;
+      }
     }
     halve<Right>(keys, count, ends[0], ends[1] - ends[0], out);
     for (int64_t i = 0; i < count; ++i)

@@ -13,6 +13,7 @@ enum class Scan : int64_t { kByLoop = 0, kSum = 1, kProduct = 2 };
 
 constexpr int64_t kLongRow = 32; // from here NumPy's vector code repays its call
 constexpr int64_t kLanes = 256;  // this many walks go side by side
+constexpr int64_t kFewLanes = 12;
 
 // Walks that begin `apart` items from each other, and go `step` items at a time.
 struct Lanes {
@@ -55,9 +56,28 @@ SOT_WIDE_CODE void keep_better(const T *__restrict items, int64_t position, int6
   }
 }
 
+// Too few walks to fill a vector. A better item is rare in a long one, so a branch costs little.
+template <class T, class Keeps>
+void find_by_turns(const Lanes lanes, int64_t length, const T *items, int64_t *positions,
+                   Keeps keeps) {
+  std::fill_n(positions, lanes.count, 0);
+  for (int64_t first = 1; first < length; first += kLanes)
+    for (int64_t lane = 0; lane < lanes.count; ++lane) {
+      const T *walk = items + lane * lanes.apart;
+      T best = walk[positions[lane] * lanes.step];
+      for (int64_t i = first, end = std::min(first + kLanes, length); i < end; ++i)
+        if (const T item = walk[i * lanes.step];
+            __builtin_expect(!keeps(best, item), 0) && best == best)
+          best = item, positions[lane] = i;
+    }
+}
+
 template <class T>
 void find_extremes(const Lanes lanes, int64_t length, bool largest, const T *items,
                    int64_t *positions) {
+  if (lanes.count < kFewLanes && length >= kLongRow)
+    return largest ? find_by_turns(lanes, length, items, positions, std::greater_equal<>())
+                   : find_by_turns(lanes, length, items, positions, std::less_equal<>());
   T best[kLanes], gathered[kLanes];
   for (int64_t lane = 0; lane < lanes.count; ++lane)
     best[lane] = items[lane * lanes.apart];

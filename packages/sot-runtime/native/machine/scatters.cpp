@@ -7,6 +7,8 @@
 
 namespace {
 
+constexpr int64_t kSmallTarget = 16384; // in bytes
+
 enum Update { kAssign, kAdd, kSubtract, kMultiply, kMaximum, kMinimum };
 
 // A NaN raises the invalid flag in a comparison, which leaves it to NumPy if that could warn.
@@ -36,6 +38,7 @@ struct Scatter {
   int64_t count, value_step;
   const Picks &picks;
   const Row &row;
+  std::atomic<bool> *has_strayed; // set by a position out of range along the only axis
 };
 
 // Calls `visit(row of the target, its values)` for the items `item(0)` to `item(count - 1)`.
@@ -73,6 +76,8 @@ private:
     for (int64_t i = 0; i < count; ++i)
       if (int64_t at = item(i), position = picks[at]; is_within(position, picks.size))
         visit(job.target + position * picks.stride, job.values + at * job.value_step);
+      else
+        job.has_strayed->store(true, std::memory_order_relaxed);
   }
 
   const Scatter job_;
@@ -223,28 +228,33 @@ extern "C" int64_t sot_scatter(int64_t itemsize, int64_t ndim, const int64_t *wo
     return true;
   const Strided x(words, ndim);
   const Picks picks(x, picked, indices);
-  const Survey survey(picks.axes[0], count);
-  for (int axis = 0; axis < picked; ++axis) {
+  const Row row(itemsize, ndim - picked, x.shape + picked, x.strides + picked, values + 2);
+  // A small target is quicker to put back than a long index is to check, and too small to share.
+  const bool checks_late = how != kAssign && picked == 1 && row.bytes > 0 &&
+                           x.shape[0] * row.bytes <= std::min(kSmallTarget, 2 * count);
+  const Survey survey(picks.axes[0], count, checks_late);
+  for (int axis = 0; axis < picked && !checks_late; ++axis) {
     const Span valid{-x.shape[axis], x.shape[axis] - 1};
     if (!valid.holds(axis ? span_of(picks.axes[axis], 0, count) : survey.whole))
       return false;
   }
-  const Row row(itemsize, ndim - picked, x.shape + picked, x.strides + picked, values + 2);
   if (row.bytes == 0)
     return true;
   const Region whole{words[0], itemsize, static_cast<int>(ndim), x.shape, x.strides};
   if (!is_plain(whole, picked, count, indices, values))
     return false;
-  const Scatter job{x.data, reinterpret_cast<const char *>(values[0]), count, values[1], picks,
-                    row};
+  std::atomic<bool> has_strayed{false};
+  const auto *source = reinterpret_cast<const char *>(values[0]);
+  const Scatter job{x.data, source, count, values[1], picks, row, &has_strayed};
   if (how == kAssign)
     return row.with_copy([&](auto copy) { return !write_all(job, survey, 0, copy); });
   const unsigned flags = kind == 'f' ? flags_from_numpy(static_cast<unsigned>(watched)) : 0;
   const auto apply = [&] {
     return with_type(kind, itemsize,
-                     [&](auto zero) { return update<decltype(zero)>(how, job, survey, flags); });
+                     [&](auto zero) { return update<decltype(zero)>(how, job, survey, flags); }) ||
+           (checks_late && has_strayed);
   };
-  return flags ? undoing_errors(job, whole, apply) : !apply();
+  return flags || checks_late ? undoing_errors(job, whole, apply) : !apply();
 }
 
 // `weights` may be null. The result is null where NumPy raises, or memory runs out.
@@ -280,9 +290,10 @@ extern "C" Array *sot_bincount(const int64_t *x, const int64_t *weights, int64_t
   const Picks picks(Strided(target, 1), 1, index);
   const Row row(8, 0, nullptr, nullptr, nullptr);
   const auto *terms = weights ? reinterpret_cast<const void *>(weights[0]) : &one;
-  const Scatter job{result->data, static_cast<const char *>(terms),
-                    bins.size,    weights ? weights[2] : 0,
-                    picks,        row};
+  const int64_t step = weights ? weights[2] : 0;
+  std::atomic<bool> has_strayed; // only if another thread writes the bins
+  const Scatter job{result->data, static_cast<const char *>(terms), bins.size, step, picks, row,
+                    &has_strayed};
   (weights ? update<double, kAdd> : update<uint64_t, kAdd>)(job, survey, 0);
   return result;
 }

@@ -24,8 +24,10 @@ SOT_WIDE_CODE Span span_of(const AxisPicks &picks, int64_t first, int64_t end) {
   return {low, high};
 }
 
-Survey::Survey(const AxisPicks &picks, int64_t count)
+Survey::Survey(const AxisPicks &picks, int64_t count, bool is_skipped)
     : picks_(picks), count_(count), block_count_((count + kSurveyBlock - 1) / kSurveyBlock) {
+  if (is_skipped)
+    return;
   if (block_count_ > 1)
     blocks_ = reinterpret_cast<Span *>(allocate_buffer(block_count_ * sizeof(Span)));
   if (!blocks_) {

@@ -25,15 +25,16 @@ public:
 
 class Survey {
 public:
-  // There is at least one position. Both ends of its life need the GIL.
-  Survey(const AxisPicks &picks, int64_t count);
+  // There is at least one position. Both ends of its life need the GIL. A survey that is skipped
+  // knows nothing, and leaves all the writes to one thread.
+  Survey(const AxisPicks &picks, int64_t count, bool is_skipped = false);
   ~Survey();
   Survey(const Survey &) = delete;
 
   // Has each item written once, to a target of `size` rows. Gives the `watched` flags that rose.
   unsigned write(const Writer &writer, int64_t size, double each_ns, unsigned watched) const;
 
-  Span whole;
+  Span whole{INT64_MIN, INT64_MAX};
 
 private:
   int64_t block_end(int64_t block) const { return std::min((block + 1) * kSurveyBlock, count_); }

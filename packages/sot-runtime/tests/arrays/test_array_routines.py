@@ -94,6 +94,7 @@ def test_many_keys_are_sought_in_any_table():
         ("a.take(b, 1)", sample(20, 30), np.array([0, 30])),
         ("a.take(b, 1)", sample(0, 30), np.array([0, 30])),
         ("a[0] = 1\na[b] = 2", X, np.append(SPREAD, N)),
+        ("return np.add.at(a, b, 1)", np.arange(9), np.append(SPREAD % 9, 9)),
         ("np.bincount(a, minlength=9)", np.append(SPREAD, -1)),
     ],
     ids=lambda case: case[0],
@@ -117,7 +118,7 @@ def test_powers_of_negative_numbers_keep_numpys_bits(dtype):
 @pytest.mark.parametrize("dtype", ["?", "i2", "f4", "f8"])
 def test_walks_along_an_axis_are_shared(dtype):
     source = """b = a.reshape(-1, 7)
-x = a.argmax(0), a.argmin(1), a.argmax(2), b.argmin(1), a.cumsum(0), a.cumsum(1), b.cumsum(1)
+x = a.argmax(0), a.argmin(1), a.argmax(2), b.argmin(1), b.argmax(0), a.cumsum(0), a.cumsum(1), b.cumsum(1)
 return x, np.maximum.accumulate(a, 1), np.minimum.accumulate(b, 1)"""
     a = sample(3, 70, 601, dtype=dtype) // 1 if dtype[0] == "f" else sample(3, 70, 601, dtype=dtype)
     a[1, ::9, ::5] = np.nan if dtype[0] == "f" else 0
