@@ -32,6 +32,7 @@ CASES = [
     ("fourier", [M, ONE, 3], {"name": "rfft", "axis": 0}, np.fft.rfft(M, axis=0)),
     ("fourier", [M * 1j, HALF / 2, 4], {"name": "irfft", "axis": 1}, np.fft.irfft(M * 1j, 4)),
     ("reduce_segments", [M[0], abs(AT)], {"ufunc": "add"}, [2.0, 1.0, 6.0]),
+    ("correlate", [M[0], S[0], 1, 4], {}, np.correlate(M[0], S[0], "same")),
     ("histogram", [M[0], M[0, 1:]], {}, [1, 2]),
     ("progression", [ONE, HALF, 4], {}, [1, 0.5, 0, -0.5]),
     ("progression", [ONE, HALF, 1], {}, [1]),

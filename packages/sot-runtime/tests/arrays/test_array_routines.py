@@ -118,8 +118,9 @@ def test_powers_of_negative_numbers_keep_numpys_bits(dtype):
 @pytest.mark.parametrize("dtype", ["?", "i2", "f4", "f8"])
 def test_walks_along_an_axis_are_shared(dtype):
     source = """b = a.reshape(-1, 7)
-x = a.argmax(0), a.argmin(1), a.argmax(2), b.argmin(1), b.argmax(0), a.cumsum(0), a.cumsum(1), b.cumsum(1)
-return x, np.maximum.accumulate(a, 1), np.minimum.accumulate(b, 1)"""
+x = a.argmax(0), a.argmin(1), a.argmax(2), b.argmin(1), b.argmax(0)
+y = a.cumsum(0), a.cumsum(1), b.cumsum(1)
+return x, y, np.maximum.accumulate(a, 1), np.minimum.accumulate(b, 1)"""
     a = sample(3, 70, 601, dtype=dtype) // 1 if dtype[0] == "f" else sample(3, 70, 601, dtype=dtype)
     a[1, ::9, ::5] = np.nan if dtype[0] == "f" else 0
     agree(source, a)
@@ -173,3 +174,22 @@ np.put_along_axis(a, b, 0, 1)
 np.put_along_axis(a, b[:1] // 2, x[1][:1], axis=1)
 return x"""
     agree(source, sample(40, 30), SPREAD[:120].reshape(40, 3) % 30)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_window_of_any_width_slides(dtype):
+    source = """x = np.convolve(a, b), np.convolve(a[::-1], b, 'same'), np.correlate(a, b)
+return x, np.correlate(a, b, mode='same'), np.convolve(a, [1, 2], 'valid')"""
+    signal = X[:20_000].astype(dtype)
+    widths = (40, 1, 4, 11, 12, 4100, 0)
+    calls = [(signal[:5000], signal[-1000 - n : -1000] if n < 99 else signal[:n]) for n in widths]
+    agree_on_all(source, *calls, (signal, signal[:11]), (signal[:40], signal[:50]))
+
+
+@pytest.mark.parametrize("dtype", ["i4", "f4", "f8"])
+def test_medians_and_bins_come_from_sorts_and_searches(dtype):
+    source = """x = np.median(a), np.median(a, 0), np.median(a, axis=-1), np.median(a * 0, 1)
+return x, np.digitize(a, b), np.digitize(a[0, 0], b, right=True)"""
+    a, edges = sample(41, 30, dtype=dtype), np.arange(-30, 30, 3)
+    holed = np.where(a > 45, np.nan, a).astype(dtype) if dtype[0] == "f" else a
+    agree_on_all(source, (a, edges), (a[1:], edges[::-1].copy()), (holed, edges), (a, edges % 7))

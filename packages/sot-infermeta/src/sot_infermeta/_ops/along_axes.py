@@ -12,7 +12,14 @@ from .._layout import DataLayout
 from .._meta_tensor import MetaTensor
 from .._op import Effect, OpCategory, declare
 from .._schema import Value
-from .operands import Array, require_array, require_scalar, wrong_operand
+from .operands import (
+    Array,
+    require_array,
+    require_ints,
+    require_same_dtype,
+    require_scalar,
+    wrong_operand,
+)
 from .picking import require_vector
 from .shapes import size_of
 
@@ -91,3 +98,20 @@ def histogram(x: MetaTensor, edges: MetaTensor, out: Out[MetaTensor]) -> None:
 @histogram.kernel()
 def _histogram(x: Array, edges: Array, out: Out[Array]) -> None:
     out.set(np.histogram(x, edges)[0])
+
+
+@declare("correlate", OTHER, Effect.READS | Effect.ALLOCATES)
+def correlate(
+    x: MetaTensor, window: MetaTensor, before: MetaTensor, count: MetaTensor, out: Out[MetaTensor]
+) -> None:
+    require_vector(x, "x")
+    require_vector(window, "window")
+    require_same_dtype(x, window)
+    require_ints([before], "before")
+    out.set(MetaTensor(x.dtype, (size_of(count),), C, x.place))
+
+
+@correlate.kernel()
+def _correlate(x: Array, window: Array, before: Value, count: Value, out: Out[Array]) -> None:
+    first = len(window) - 1 - before
+    out.set(np.correlate(x, window, "full")[first : first + count].copy())

@@ -40,7 +40,8 @@ def optimize(
             keep_warnings = keep_warnings or bool(statement.attr("watched"))
     ir = simplify_blocks(ir)
     ir = simplify_blocks(fold_constants(ir))
-    ir = merge_masked_updates(eliminate_common_subexpressions(ir), keep_warnings=keep_warnings)
+    ir = eliminate_common_subexpressions(ir)
+    ir = merge_masked_updates(ir, keep_warnings=keep_warnings, silent=silent)
     ir = simplify_blocks(eliminate_dead_code(ir, keep_warnings=keep_warnings))
     return fuse(
         ir,

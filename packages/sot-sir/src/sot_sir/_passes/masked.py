@@ -11,7 +11,7 @@ from sot_infermeta import DataLayout, MetaTensor, OpCategory, get_op
 
 from .._ir import Block, StatementIR
 from .._statements import ApiStatement, Statement
-from .._values import Symbol, is_array
+from .._values import SourceFrame, Symbol, is_array
 from .fuse import last_uses, unboxes_an_operand
 from .rewrite import OPAQUE, PINNED_OPS, WARNS, WRITES, with_blocks
 
@@ -28,7 +28,9 @@ _MOST_STATEMENTS = 100
 _OBJECT = MetaTensor.of(None)
 
 
-def merge_masked_updates(ir: StatementIR, *, keep_warnings: bool = True) -> StatementIR:
+def merge_masked_updates(
+    ir: StatementIR, *, keep_warnings: bool = True, silent: SourceFrame | None = None
+) -> StatementIR:
     """Compute on whole arrays what is selected by a mask, changed cheaply, and put back by it.
 
     The mask must be computed in the same block. Its pass over the array is then paid for anyway,
@@ -47,7 +49,10 @@ def merge_masked_updates(ir: StatementIR, *, keep_warnings: bool = True) -> Stat
             elif _name(statement) == "place" and statement.inputs[2] in computed:
                 steps = _steps(statements)
                 results = [symbol for step in steps.values() for symbol in step.outputs]
-                if steps and all(last_use.get(each.name, 0) <= position for each in results):
+                is_private = all(last_use.get(each.name, 0) <= position for each in results)
+                # A step that leaves instead of warning would go back past the others' warnings.
+                may_leave = any(step.stack[-1:] == (silent,) for step in steps.values())
+                if steps and is_private and not may_leave:
                     _merge(statements, steps, keep_warnings)
             position += 1
         position += 1

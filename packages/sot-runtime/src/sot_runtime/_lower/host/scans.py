@@ -113,3 +113,13 @@ def _histogram(h: HostFunction, stmt: ApiStatement) -> None:
     h.allocate(result, [bins], stmt.snapshot, zeroed=True)
     arguments = operand(h, x), f"ptr {data}", f"i64 {bins}", f"ptr {h.arrays[result].data}"
     require_done(h, h.call("i64", "sot_histogram", *arguments), stmt)
+
+
+@lowers("correlate")
+def _correlate(h: HostFunction, stmt: ApiStatement) -> None:
+    x, window, before, length = stmt.inputs
+    out, arguments = result_space(h, stmt, [h.values[length]]), [f"i64 {type_of(x).dtype.num}"]
+    for data, (size,) in (elements(h, x), elements(h, window)):
+        arguments += [f"ptr {data}", f"i64 {size}"]
+    arguments += integers(h.values[before], h.values[length])
+    h.call("void", "sot_correlate", *arguments, f"ptr {out}")

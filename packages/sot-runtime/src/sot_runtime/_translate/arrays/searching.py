@@ -1,4 +1,4 @@
-"""Rules for the functions that find, count and interpolate."""
+"""Rules for the functions that find, count, interpolate and correlate."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ from .array_building import (
     as_array,
     common_size,
     converted,
+    cut,
     emitted,
     flat,
     in_c_order,
@@ -39,8 +40,8 @@ from .array_building import (
     transpose,
 )
 
-_LEFT = Const("left")
-# Elsewhere NumPy's compiler may fuse the product and the sum of an interpolation.
+_LEFT, _FULL, _VALID = Const("left"), Const("full"), Const("valid")
+# Elsewhere NumPy's compiler may fuse the product and the sum of an interpolation or a correlation.
 _ROUNDS_TWICE = platform.machine().lower() in ("x86_64", "amd64")
 
 
@@ -101,7 +102,7 @@ def _keys(t: Tracer, value: Value, dtype: DType) -> Traced:
 @translates(np.searchsorted)
 @method(np.ndarray, "searchsorted")
 @declining
-def _searchsorted(t: Tracer, a: Value, v: Value, /, side: Value = _LEFT) -> Value:
+def searchsorted(t: Tracer, a: Value, v: Value, /, side: Value = _LEFT) -> Value:
     right, table = option(side, "left", "right") == "right", as_array(t, a)
     keys = v if scalar_type(v) else as_array(t, v)
     # A Python number is not weak here.
@@ -124,3 +125,35 @@ def _interp(
         for end, position in ((left, ZERO), (right, last))
     ]
     return emitted(t, "interp", _keys(t, x, FLOAT.dtype), xs, ys, *ends)
+
+
+def _correlated(t: Tracer, a: Value, v: Value, mode: Value, reverses: bool) -> Value:
+    overhang = option(mode, "valid", "same", "full")
+    operands = [as_array(t, each) for each in (a, v)]
+    dtype = np.result_type(*(each.type.dtype for each in operands))
+    only_if(_ROUNDS_TWICE and dtype.kind == "f")
+    signal, window = (_vector(t, each, dtype) for each in operands)
+    length, width = size_of(t, signal, 0), size_of(t, window, 0)
+    require(t, width, "gt", 0)
+    require(t, length, "ge", width)
+    last = compute(t, "sub", width, 1)
+    if overhang == "same":
+        before, count = compute(t, "floordiv", width, 2), length
+    elif overhang == "full":
+        before, count = last, compute(t, "add", length, last)
+    else:
+        before, count = ZERO, compute(t, "sub", length, last)
+    window = cut(t, window, 0, last, width, Const(-1)) if reverses else window
+    return emitted(t, "correlate", in_c_order(t, signal), in_c_order(t, window), before, count)
+
+
+@translates(np.convolve)
+@declining
+def _convolve(t: Tracer, /, a: Value, v: Value, mode: Value = _FULL) -> Value:
+    return _correlated(t, a, v, mode, reverses=True)
+
+
+@translates(np.correlate)
+@declining
+def _correlate(t: Tracer, /, a: Value, v: Value, mode: Value = _VALID) -> Value:
+    return _correlated(t, a, v, mode, reverses=False)

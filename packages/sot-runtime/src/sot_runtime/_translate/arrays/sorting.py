@@ -10,7 +10,7 @@ from sot_infermeta import MetaTensor
 from sot_runtime._lower.kernels import find_loop
 
 from ..core.numbers import compute, size_of
-from ..core.registry import method, translates
+from ..core.registry import FUNCTIONS, method, translates
 from ..core.tracer import Tracer
 from ..core.values import (
     BOOL,
@@ -51,8 +51,9 @@ from .array_building import (
     move_axes,
     write,
 )
-from .formulas import ufunc
-from .searching import coordinates
+from .formulas import formula, ufunc
+from .reductions import require_all
+from .searching import coordinates, searchsorted
 
 _LAST, _TEN = Const(-1), Const(10)
 _EXACT_IN_FLOAT = 2**53
@@ -65,9 +66,9 @@ def _sort(
 ) -> Value:
     stable = option(kind, None, "quicksort", "stable", "mergesort") in ("stable", "mergesort")
     array = flat(t, array_of(a)) if is_none(axis) else array_of(a)
-    only_if(is_ordered(array))
     last = array.type.ndim - 1
     along = last if is_none(axis) else known_axis(t, axis, array.type.ndim)
+    only_if(is_ordered(array))
     rows = in_c_order(t, move_axes(t, array, along, 1, last))
     result = emitted(t, "sort", rows, stable=stable, positions=positions)
     return in_c_order(t, move_axes(t, result, last, 1, along))
@@ -75,6 +76,41 @@ def _sort(
 
 translates(np.sort)(partial(_sort, False))
 translates(np.argsort)(method(np.ndarray, "argsort")(partial(_sort, True)))
+
+
+@translates(np.median)
+@formula
+def _median(t: Tracer, /, a: Value, axis: Value = NONE) -> Value:
+    """NumPy selects several ranks at once in scalar code, which is slower than its sort."""
+    array = flat(t, array_of(a)) if is_none(axis) else array_of(a)
+    only_if(is_ordered(array) and array.type.dtype.itemsize >= 4)
+    last = array.type.ndim - 1
+    along = last if is_none(axis) else known_axis(t, axis, array.type.ndim)
+    size = size_of(t, array, along)
+    require(t, size, "gt", 0)
+    rows = in_c_order(t, move_axes(t, array, along, 1, last))
+    rows = emitted(t, "sort", rows, stable=False, positions=False)
+    end = compute(t, "sub", size, 1)
+    if array.type.dtype.kind == "f":
+        require_all(t, ufunc(t, np.isnan, cut(t, rows, last, end, ONE)), expected=False)
+    count = compute(t, "add", compute(t, "mod", end, 2), 1)
+    middle = cut(t, rows, last, compute(t, "floordiv", end, 2), count)
+    mean = FUNCTIONS[id(np.mean)](t, [middle, Const(last)], {})
+    return given(mean if isinstance(mean, Traced) else None)
+
+
+@translates(np.digitize)
+@formula
+def _digitize(t: Tracer, /, x: Value, bins: Value, right: Value = FALSE) -> Value:
+    edges = as_array(t, bins)
+    only_if(edges.type.ndim == 1)
+    require(t, size_of(t, edges, 0), "gt", 1)
+    gaps = compute(t, "sub", size_of(t, edges, 0), 1)
+    neighbours = (cut(t, edges, 0, start, gaps) for start in (ZERO, ONE))
+    require_all(t, ufunc(t, np.less_equal, *neighbours))
+    return given(
+        searchsorted(t, edges, x, Const("left" if option(right, False, True) else "right"))
+    )
 
 
 def _gaps(t: Tracer, starts: Traced, end: Value) -> Traced:
