@@ -120,6 +120,15 @@ def slow(session: nox.Session) -> None:
     run_tests(session, "sot-runtime", "-m", "slow")
 
 
+@nox.session(default=False)
+def cuda(session: nox.Session) -> None:
+    """Test the CUDA back end without a GPU: simulate every kernel, and have ptxas assemble it."""
+    nvidia = *requirements("sot-runtime", "cuda"), "nvidia-cuda-nvcc"
+    install(session, PACKAGES, *test_requirements("sot-runtime"), *nvidia)
+    session.env["SOT_TEST_GPU"] = "assembled"
+    run_tests(session, "sot-runtime", "tests/cuda", "--ignore=tests/cuda/test_gpu_conformance.py")
+
+
 @nox.session(default=False, python=MATRIX["cpython"])
 def cpython(session: nox.Session) -> None:
     """Test every package on one CPython, which is looked for on PATH as python3.N."""

@@ -25,6 +25,7 @@ struct JitFunction {
   Py_ssize_t calls;
   Py_ssize_t fallbacks;
   char plain;
+  char insists; // on compiled code even under a debugger, as the plain function is no equal of it
 };
 
 constexpr int max_depth = 24; // compiled calls take much more C stack than plain ones
@@ -97,7 +98,7 @@ PyObject *jit_call(PyObject *callable, PyObject *const *args, size_t nargsf, PyO
   int &nesting = depth;
   PyObject *result;
   if (++nesting > max_depth || self->plain || !interpreter::supported ||
-      interpreter::is_tracing()) {
+      (interpreter::is_tracing() && !self->insists)) {
     result = call_plain(self, args, nargsf, kwnames);
   } else if (result = call_compiled(self, args, nargsf, kwnames); result == run_plain) {
     Py_DECREF(result);
@@ -204,6 +205,7 @@ PyMemberDef members[] = {
     {"_calls", T_PYSSIZET, offsetof(JitFunction, calls), 0, nullptr},
     {"_fallbacks", T_PYSSIZET, offsetof(JitFunction, fallbacks), 0, nullptr},
     {"_plain", T_BOOL, offsetof(JitFunction, plain), 0, nullptr},
+    {"_insists", T_BOOL, offsetof(JitFunction, insists), 0, nullptr},
     {"__dictoffset__", T_PYSSIZET, offsetof(JitFunction, dict), READONLY, nullptr},
     {"__weaklistoffset__", T_PYSSIZET, offsetof(JitFunction, weak_references), READONLY, nullptr},
     {"__vectorcalloffset__", T_PYSSIZET, offsetof(JitFunction, vectorcall), READONLY, nullptr},

@@ -77,7 +77,7 @@ def _as_function(target: Callable[..., Any]) -> FunctionType:
 
 
 def _wrap(target: Any, options: Options) -> Any:
-    from sot_runtime._execute.entry import LOAD_ERRORS, Entry, load_compiler
+    from sot_runtime._execute.entry import LOAD_ERRORS, entry_for, load_compiler
 
     if isinstance(target, staticmethod | classmethod):
         return type(target)(_wrap(target.__func__, options))
@@ -93,13 +93,13 @@ def _wrap(target: Any, options: Options) -> Any:
     function = _as_function(target)
     if options.verify:
         from sot_runtime._execute.verifier import Verifier
-    entry = (Verifier if options.verify else Entry)(function, options)
+    entry = (Verifier if options.verify else entry_for)(function, options)
     compiled = _frames.JitFunction(function, entry.cache, entry)
     if function is not target:
         functools.update_wrapper(compiled, target, updated=())
-    compiled._plain = (
-        disabled or not _frames.SUPPORTED or (suspends(function.__code__) and not options.fullgraph)
-    )
+    compiled._insists = options.gpu is not None
+    is_left_alone = suspends(function.__code__) and not (options.fullgraph or compiled._insists)
+    compiled._plain = disabled or not _frames.SUPPORTED or is_left_alone
     if not compiled._plain:  # a program expects to wait as it starts, more than in a call
         with suppress(*LOAD_ERRORS):  # the first call tries again, and reports it
             load_compiler()

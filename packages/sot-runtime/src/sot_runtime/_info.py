@@ -35,6 +35,7 @@ def _facts() -> Iterator[tuple[str, str]]:
     import llvmlite.binding as llvm
     import numpy as np
 
+    from sot_runtime._cuda import describe_gpu
     from sot_runtime._native import _machine
 
     yield from ((package, _version(package)) for package in _PACKAGES)
@@ -47,7 +48,7 @@ def _facts() -> Iterator[tuple[str, str]]:
     yield "CPU", f"{llvm.get_host_cpu_name()}, {_machine.get_threads()} threads by default"
     features = [name for name, present in llvm.get_host_cpu_features().items() if present]
     yield "CPU features", " ".join(sorted(name for name in features if name.startswith(_FEATURES)))
-    yield "GPU", "not used"
+    yield "GPU", describe_gpu()
     yield "Cache", describe_cache()
     settings = [f"{name}={value!r}" for name, value in os.environ.items() if name[:4] == "SOT_"]
     yield "Environment", " ".join(sorted(settings)) or "no SOT_ variable is set"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sot_runtime._lower.host import compile_program
 from sot_runtime._lower.kernels import INSIDE_NUMPY
@@ -12,6 +12,9 @@ from sot_runtime._options import Options
 from sot_runtime._translate import ExitPlan, Translation
 from sot_sir import CallStatement, Leave, StatementIR, StatementIRFactory, Symbol, check, optimize
 
+if TYPE_CHECKING:
+    from sot_runtime._cuda import Program
+
 # The tests set this, so that a fault in the compiler fails them instead of costing speed.
 strict = False
 
@@ -19,7 +22,7 @@ strict = False
 class Compiled(NamedTuple):
     ir: StatementIR
     factory: StatementIRFactory  # holds the fusion groups that the IR calls
-    program: _machine.Program
+    program: _machine.Program | Program
 
     @property
     def text(self) -> str:
@@ -28,6 +31,8 @@ class Compiled(NamedTuple):
 
     def assembly(self) -> str:
         """Of the host function, and of each kernel in the forms in which it has been launched."""
+        if not isinstance(self.program, _machine.Program):
+            return self.program.assembly()
         host, *others = self.program.keep.code
         modules = [host, *(module for each in others for module in getattr(each, "modules", ()))]
         return "\n".join(module.assembly() for module in dict.fromkeys(modules))
@@ -64,7 +69,13 @@ def install(translation: Translation, cache: _frames.Cache, options: Options) ->
     ir = _without_unused_inputs(ir, translation.held)
     if strict:
         check(ir, factory)
-    program = compile_program(ir, factory, policy, options, translation.hints)
+    program: _machine.Program | Program
+    if options.gpu is None:
+        program = compile_program(ir, factory, policy, options, translation.hints)
+    else:
+        from sot_runtime import _cuda
+
+        program = _cuda.Program(ir, factory, policy, options)
     cache.add(program, len(ir.inputs))
     cache.tree.add_guard_chain(translation.chain, [translation.sources[s] for s in ir.inputs])
     return Compiled(ir, factory, program)

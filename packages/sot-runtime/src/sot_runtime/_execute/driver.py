@@ -64,7 +64,7 @@ class Driver:
 
     def __init__(self, options: Options, cache: _frames.Cache, journal: Journal) -> None:
         self.options, self.cache, self.journal = options, cache, journal
-        self._experience = Experience()
+        self._experience = Experience(on_gpu=options.gpu is not None)
         self._continuations: dict[Hashable, _frames.Cache] = {}
         self._latest: dict[_frames.Cache, Sequence[Assumption]] = {}  # of each one's last version
         self._told_of_limit = False

@@ -76,3 +76,11 @@ class Entry:
         twin = copy_of(self.function)
         twin.__qualname__ += PORTABLE
         return twin
+
+
+def entry_for(function: FunctionType, options: Options) -> Entry:
+    if options.gpu is None:
+        return Entry(function, options)
+    from .gpu_entry import GpuEntry
+
+    return GpuEntry(function, options)

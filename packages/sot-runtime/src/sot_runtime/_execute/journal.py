@@ -68,6 +68,8 @@ class Journal:
         self.object_arrays: dict[ExitPlan, str | None] = {}
         self.fallbacks: dict[str, Finding] = {}
         self._logged: set[Where] = set()  # each version has its own exit for a break
+        # With a GPU: how often, and how many bytes in all, by the line, the direction and the why.
+        self.transfers: dict[tuple[Where, str, str], tuple[int, int]] = {}
         if collected is not None:
             collected.append(self)
 
@@ -92,3 +94,9 @@ class Journal:
         if why not in self.fallbacks:
             self.fallbacks[why] = Finding("left to CPython", where or self.start, why, fix=fix)
             log.TOPICS["breaks"].info("%s", self.fallbacks[why])
+
+    def transferred(self, where: Where, kind: str, size: int, why: str) -> None:
+        count, total = self.transfers.get((where, kind, why), (0, 0))
+        self.transfers[where, kind, why] = count + 1, total + size
+        amount = f"{size:,} bytes" if size else "work"
+        log.TOPICS["transfers"].info("%s: %s %s, because %s", where, amount, kind, why)

@@ -6,7 +6,8 @@ _parent = logging.getLogger("sot_runtime")
 if _parent.level == logging.NOTSET:
     _parent.setLevel(logging.WARNING)  # a root logger at DEBUG must not switch the IR on
 
-TOPICS = {name: _parent.getChild(name) for name in ("breaks", "recompiles", "ir", "timings")}
+_NAMES = ("breaks", "recompiles", "ir", "timings", "transfers")
+TOPICS = {name: _parent.getChild(name) for name in _NAMES}
 
 
 def configure(setting: str) -> None:

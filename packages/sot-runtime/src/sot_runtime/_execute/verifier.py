@@ -12,13 +12,13 @@ from sot_runtime._native import _frames
 from sot_runtime._options import Options
 
 from .differences import first_difference
-from .entry import Entry
+from .entry import Entry, entry_for
 from .rehearsal import checkpoint, copy_arguments
 
 __sot_hidden__ = True
 
 
-def _arguments(code: CodeType, values: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def arguments_of(code: CodeType, values: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Those that give the parameters these values, which are in the order of the code's slots."""
     slots, named = list(values.values()), code.co_argcount + code.co_kwonlyargcount
     args = slots[: code.co_argcount]
@@ -36,8 +36,9 @@ class Verifier(Entry):
     """Its cache stays empty, so that every call is a miss."""
 
     def __init__(self, function: FunctionType, options: Options) -> None:
-        checked = Entry(function, options)
+        checked = entry_for(function, options)
         self._compiled = _frames.JitFunction(function, checked.cache, checked)
+        self._compiled._insists = options.gpu is not None
         self.function, self.options, self.journal = function, options, checked.journal
         self.cache = _frames.Cache(GuardTree())
 
@@ -47,12 +48,12 @@ class Verifier(Entry):
         copies, restore = copy_arguments(given), checkpoint(self.function, slots)
         expected, failure = None, None
         try:
-            expected = _frames.call_uncompiled(self.function, *_arguments(code, copies))
+            expected = _frames.call_uncompiled(self.function, *arguments_of(code, copies))
         except Exception as error:
             failure = error
         finally:
             restore()
-        args, kwargs = _arguments(code, given)
+        args, kwargs = arguments_of(code, given)
         try:
             result = self._compiled(*args, **kwargs)
         except GraphBreakError:

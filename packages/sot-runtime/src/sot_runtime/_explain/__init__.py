@@ -54,11 +54,12 @@ def explain_call(
         restore()
         first = timed(lambda positional, named: compiled(*positional, **named))
         exits, known = journal.exits.copy(), len(journal.versions)
+        transfers = journal.transfers.copy()
         # What the first call did to globals is kept, since that may cause a recompile.
         warm = timed(lambda positional, named: compiled(*positional, **named))
     finally:
         restore()
-    journal.exits = exits
+    journal.exits, journal.transfers = exits, transfers
     compiling = max(first - warm, sum(version.seconds for version in journal.versions[:known]))
     summary = [("Plain call", duration(plain))]
     if journal.versions:

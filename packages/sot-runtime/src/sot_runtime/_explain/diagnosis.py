@@ -101,9 +101,21 @@ def _rewrapped(journals: Sequence[Journal]) -> Iterator[tuple[float, Finding]]:
             yield 1e6 * count, Finding("recompile [new function]", start, why, "", fix)
 
 
+def _transfers(journals: Sequence[Journal]) -> Iterator[tuple[float, Finding]]:
+    for journal in journals:
+        for (where, kind, why), (count, size) in journal.transfers.items():
+            times = count_of(count, "time")
+            if size:
+                cost = f"{count_of(size, 'byte')} in all ({times})"
+                yield count + size / 1e6, Finding(f"transfer {kind}", where, why, cost)
+            else:
+                yield count, Finding(f"work {kind}", where, why, f"the GPU waits ({times})")
+
+
 def diagnose(journals: Sequence[Journal], earlier: Sequence[Journal]) -> list[Finding]:
     """Of `earlier` journals, only what one call cannot show is reported: the recompiles."""
     weighted = [*_exits(journals), *_recompiles([*earlier, *journals]), *_rewrapped(journals)]
+    weighted += _transfers(journals)
     return [finding for _, finding in sorted(weighted, key=lambda pair: -pair[0])]
 
 

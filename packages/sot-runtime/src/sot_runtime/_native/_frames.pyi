@@ -136,6 +136,7 @@ class JitFunction:
     _calls: int
     _fallbacks: int
     _plain: bool
+    _insists: bool
     def __new__(cls, function: Callable[..., Any], cache: Cache, driver: _Driver) -> Self: ...
     @property
     def _function(self) -> Callable[..., Any]: ...

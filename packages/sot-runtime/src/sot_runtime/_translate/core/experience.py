@@ -11,6 +11,7 @@ from .kinds import Kind, either, kind_of
 class Experience:
     """Holds no user's data: only sizes, hashes, kinds and code objects."""
 
+    on_gpu: bool = False  # whether the function is compiled for a GPU
     translations: int = 0
     # For each place that was read, its size (or a string's hash) in each translation.
     _history: dict[Hashable, dict[int, int]] = field(default_factory=dict)

@@ -142,6 +142,9 @@ def call(t: Tracer, callee: Value, args: Sequence[Value], kwargs: Mapping[str, V
     if cls is FunctionType:
         return _inline(t, callee, args, kwargs)
     if cls is _frames.JitFunction and symbol is not None:
+        is_for_gpu = t.inputs.require_value(t.inputs.attribute(symbol, "_insists").symbol)
+        if is_for_gpu and not t.experience.on_gpu:
+            raise Break("opaque-call", "the function that is called runs on a GPU")
         return call(t, t.inputs.attribute(symbol, "_function"), args, kwargs)
     if cls is functools.partial and symbol is not None:
         parts = tuple(t.inputs.attribute(symbol, name) for name in ("func", "args", "keywords"))
