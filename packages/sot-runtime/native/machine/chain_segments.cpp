@@ -205,6 +205,9 @@ Status Segment::run() {
   for (int index = first_; index < end_; ++index) {
     Step &step = chain_.steps[index];
     Walk &walk = walks_[index];
+    for (int slot = 0; slot < step.plan->n_operands; ++slot)
+      walk.operands[slot].cached = keeps_to_blocks(step.roots[slot]) ||
+                                   (slot < step.plan->n_loads && owns(step.roots[slot]));
     const Tiling &tiling = walk.tiling.emplace(*step.plan, *walk.space, walk.operands.data());
     if (step.plan->computes && !tiling.function)
       return PyErr_Occurred() ? kFailed : kRefused;

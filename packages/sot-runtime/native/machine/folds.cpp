@@ -1,6 +1,7 @@
 #include "folds.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <type_traits>
 
@@ -55,8 +56,10 @@ __attribute__((always_inline)) inline Float sum_leaves(const Float *terms,
     r[i] = *reinterpret_cast<const Vector<Float> *>(leaves[i]);
   }
   for (int64_t done = kLanes; done < ends[0]; done += kLanes)
-    for (int i = 0; i < kCount; ++i)
+    for (int i = 0; i < kCount; ++i) {
+      __builtin_prefetch(leaves[i] + done + kCount * kLongestLeaf);
       r[i] += *reinterpret_cast<const Vector<Float> *>(leaves[i] + done);
+    }
   Float totals[kCount];
   for (int i = 0; i < kCount; ++i)
     totals[i] = finish_leaf(r[i], leaves[i], ends[0], terms + ends[i] - leaves[i]);
@@ -136,23 +139,49 @@ SOT_WIDE_CODE int64_t sum_integers_along(char *totals, const char *items, int64_
   return rows;
 }
 
+// Combines some columns of every row with totals that stay in registers.
+template <int kColumns, class Item, class Total, class Combine>
+__attribute__((always_inline)) inline void
+fold_columns(Total *totals, const char *items, int64_t rows, int64_t length, Combine combine) {
+  Total held[kColumns];
+  std::copy_n(totals, kColumns, held);
+  for (int64_t row = 0; row < rows; ++row, items += length * sizeof(Item))
+    for (int column = 0; column < kColumns; ++column)
+      held[column] = combine(held[column], term_at<Item>(items, column));
+  std::copy_n(held, kColumns, totals);
+}
+
+template <class Item, class Total, class Combine>
+__attribute__((always_inline)) inline void
+fold_across(char *totals, const char *items, int64_t rows, int64_t length, Combine combine) {
+  auto *__restrict total = reinterpret_cast<Total *>(totals);
+  constexpr int kVector = 64 / sizeof(Total);
+  int64_t done = 0;
+  const auto take = [&](auto count) __attribute__((always_inline)) {
+    for (; done + count <= length; done += count)
+      fold_columns<count, Item>(total + done, items + done * sizeof(Item), rows, length, combine);
+  };
+  take(std::integral_constant<int, 4 * kVector>{});
+  take(std::integral_constant<int, kVector>{});
+  take(std::integral_constant<int, kLanes>{});
+  with_length<kLanes - 1>(length - done, [&](auto count) __attribute__((always_inline)) {
+    if constexpr (std::is_same_v<decltype(count), int64_t>)
+      take(std::integral_constant<int, 1>{});
+    else
+      take(count);
+  });
+}
+
 template <class Item, class Total>
 SOT_WIDE_CODE void sum_across(char *totals, const char *items, int64_t rows, int64_t length) {
-  auto *__restrict total = reinterpret_cast<Total *>(totals);
-  const char *__restrict terms = items;
-  with_length(length, [&](auto count) __attribute__((always_inline)) {
-    if constexpr (std::is_same_v<decltype(count), int64_t>) {
-      for (int64_t row = 0; row < rows; ++row)
-        for (int64_t column = 0; column < count; ++column)
-          total[column] += term_at<Item>(terms, row * count + column);
-    } else {
-      Total held[count]; // in registers
-      std::copy_n(total, count(), held);
-      for (int64_t row = 0; row < rows; ++row)
-        for (int64_t column = 0; column < count; ++column)
-          held[column] += term_at<Item>(terms, row * count + column);
-      std::copy_n(held, count(), total);
-    }
+  fold_across<Item, Total>(totals, items, rows, length, [](Total a, auto b) { return a + b; });
+}
+
+// Of two zeros NumPy's loop keeps the second, and of two NaNs the first.
+template <class Float, bool kLargest>
+SOT_WIDE_CODE void extremes_across(char *totals, const char *items, int64_t rows, int64_t length) {
+  fold_across<Float, Float>(totals, items, rows, length, [](Float a, Float b) {
+    return ((kLargest ? a > b : a < b) | (a != a)) ? a : b;
   });
 }
 
@@ -211,15 +240,20 @@ void choose_sum(Folds &folds, int slot_typenum) {
   }
 }
 
+template <class Float, bool kLargest> void float_extremes(Folds &folds) {
+  folds.along = extremes_along<Float, kLargest>;
+  folds.across = extremes_across<Float, kLargest>;
+  const Float start = kLargest ? -INFINITY : INFINITY;
+  std::memcpy(&folds.start, &start, sizeof start);
+}
+
 template <bool kLargest> void choose_extreme(Folds &folds, int typenum) {
   folds.longest_row = 24;
   switch (typenum) {
   case NPY_FLOAT:
-    folds.along = extremes_along<float, kLargest>;
-    break;
+    return float_extremes<float, kLargest>(folds);
   case NPY_DOUBLE:
-    folds.along = extremes_along<double, kLargest>;
-    break;
+    return float_extremes<double, kLargest>(folds);
   case NPY_INT64:
     folds.along = extremes_along<int64_t, kLargest>;
     break;

@@ -16,6 +16,7 @@ struct Folds {
 
   // Combines the rows in turn with the one row of `totals`.
   void (*across)(char *totals, const char *items, int64_t rows, int64_t length) = nullptr;
+  uint64_t start = 0; // the bits that each of those totals begins with
 };
 
 // Where NumPy's pairwise sum divides a run of more than 128 elements.

@@ -11,6 +11,7 @@ namespace {
 
 constexpr size_t kAlignment = 64;
 constexpr size_t kLargestBuffer = size_t{1} << 60;
+constexpr size_t kStaggerThreshold = size_t{128} << 10;
 constexpr size_t kHugePageThreshold = size_t{4} << 20;
 
 // Lies just before its buffer.
@@ -53,7 +54,11 @@ void advise_huge_pages([[maybe_unused]] char *buffer, [[maybe_unused]] size_t by
 }
 
 char *allocate_fresh(size_t capacity, size_t size_class, bool zeroed) {
-  const size_t total = capacity + sizeof(Header) + kAlignment;
+  // Large allocations all start alike within a page, and a load then waits for a store to another
+  // array that only seems to overlap it.
+  static size_t turn = 0;
+  const size_t stagger = capacity >= kStaggerThreshold ? 512 * (1 + 3 * turn++ % 7) : 0;
+  const size_t total = capacity + sizeof(Header) + kAlignment + stagger;
   void *allocation = zeroed ? std::calloc(total, 1) : std::malloc(total);
   if (!allocation) {
     if (idle_bytes == 0)
@@ -61,7 +66,7 @@ char *allocate_fresh(size_t capacity, size_t size_class, bool zeroed) {
     empty_pool();
     return allocate_fresh(capacity, size_class, zeroed);
   }
-  char *buffer = static_cast<char *>(allocation) + sizeof(Header);
+  char *buffer = static_cast<char *>(allocation) + sizeof(Header) + stagger;
   buffer += -reinterpret_cast<uintptr_t>(buffer) % kAlignment;
   *header_of(buffer) = {allocation, nullptr, capacity, size_class};
   if (capacity >= kHugePageThreshold)

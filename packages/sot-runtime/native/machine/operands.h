@@ -8,7 +8,7 @@ inline void set_operand(Operand &operand, int itemsize, char *data, int ndim, co
                         const int64_t *strides) {
   operand.data = data;
   operand.itemsize = itemsize;
-  operand.rolled = operand.in_place = false;
+  operand.rolled = operand.in_place = operand.cached = false;
   for (int axis = 0; axis < ndim; ++axis)
     operand.strides[axis] = shape[axis] == 1 ? 0 : strides[axis];
 }

@@ -180,7 +180,7 @@ private:
                        bool is_first) const {
     if (folds_.across) {
       if (is_first)
-        fill_items(totals, &*reduction_.identity, itemsize_, length);
+        fill_items(totals, &folds_.start, itemsize_, length);
       return folds_.across(totals, items, rows, length);
     }
     for (int64_t i = 0; i < rows; ++i)

@@ -133,7 +133,7 @@ void reduce_terms(const ShortKernel &kernel, ReductionShape shape, char *terms, 
       return;
     char *total = totals + i * shape.inner * itemsize, *items = terms + i * term_bytes;
     if (shape.inner > 1 && folds.across) {
-      fill_items(total, &*reduction.identity, itemsize, shape.inner);
+      fill_items(total, &folds.start, itemsize, shape.inner);
       folds.across(total, items, shape.length, shape.inner);
     } else {
       fold_by_numpy(reduction, total, items, shape.length, shape.inner);

@@ -111,6 +111,7 @@ void Space::classify(Operand &operand) const {
 void Space::lay_flat(Operand &operand, char *data) const {
   operand.data = data;
   operand.in_place = false;
+  operand.cached = true;
   int64_t stride = operand.itemsize;
   for (int axis = ndim - 1; axis >= 0; stride *= shape[axis--])
     operand.strides[axis] = stride;

@@ -13,8 +13,8 @@ enum Access : uint8_t {
   kReversed = 5,
   kRolled = 6,
   kStepMask = 7,
-  kInPlace = 8,   // a store over a load, or that load if its old items must be saved
-  kStreamed = 16, // a store that goes past the caches
+  kInPlace = 8,  // a store over a load, or that load if its old items must be saved
+  kFetched = 16, // asked for ahead of time, since it is probably in no near cache
 };
 
 struct Operand {
@@ -22,6 +22,7 @@ struct Operand {
   int itemsize;
   bool rolled;
   bool in_place; // a load and a store of the very same items
+  bool cached;   // just made or about to be read, however large the launch
 
   // Set by Space.
   bool flat;      // contiguous over the whole space

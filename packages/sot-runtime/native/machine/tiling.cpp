@@ -3,10 +3,13 @@
 #include <alloca.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace {
 
 constexpr int64_t kFirstCacheBytes = 32 * 1024;
+constexpr int64_t kFarBytes = 1 << 20; // an operand of this size does not stay in the second cache
+constexpr int64_t kNearbyBytes = 1024;
 constexpr size_t kMostVariants = 16;
 constexpr int kNoAccess = -1;
 
@@ -32,6 +35,20 @@ bool can_store_in_place(const Plan &plan, const Operand *operands) {
     if (operands[slot].in_place && plan.packed[slot])
       return false;
   return plan.calls.empty();
+}
+
+// The processor's own fetching stops at each page. One request serves a stencil's neighbours.
+bool is_worth_fetching(const Space &space, const Operand *operands, int slot) {
+  const Operand &operand = operands[slot];
+  const int step = operand.access & kStepMask;
+  if (!operand.direct || operand.cached || step == kRepeated || step == kReversed ||
+      operand.period * operand.itemsize < kFarBytes)
+    return false;
+  if (!operand.flat && space.ndim > 1 && space.row_length() * operand.itemsize < kNearbyBytes)
+    return false;
+  return std::none_of(operands, operands + slot, [&](const Operand &other) {
+    return other.access & kFetched && std::abs(other.data - operand.data) < kNearbyBytes;
+  });
 }
 
 // Fill the first-level cache, but stay long enough to outweigh a tile's fixed costs.
@@ -70,6 +87,8 @@ Tiling::Tiling(const Plan &plan, const Space &space, Operand *operands)
     operand.access = operand.direct ? access : kContiguous;
     if (operand.direct && operand.in_place && in_place && (plan.watched || !is_load))
       operand.access |= kInPlace;
+    if (specialises && is_worth_fetching(space, operands, slot))
+      operand.access |= kFetched;
     form[1 + slot] = static_cast<char>(operand.access);
   }
   size = tile_size(plan, operands);

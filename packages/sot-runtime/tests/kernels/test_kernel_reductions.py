@@ -105,3 +105,12 @@ def test_a_flag_from_the_reduced_values_warns(threads):
     x = np.ones(100_000)
     x[77_777] = 0
     assert check(lambda a: np.maximum.reduce(1 / a), x) == ["divide by zero encountered in divide"]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("ufunc", [np.maximum, np.minimum, np.add])
+def test_columns_of_zeros_infinities_and_nans(ufunc, dtype, rng):
+    extreme = np.inf if ufunc is np.minimum else -np.inf
+    values = np.array([0.0, -0.0, 0.0, -0.0, extreme, np.nan], dtype)
+    for columns in (2, 7, 9, 16, 45, 91, 300):
+        check(lambda x: ufunc.reduce(x, axis=1), rng.choice(values, (20, 3, columns)))

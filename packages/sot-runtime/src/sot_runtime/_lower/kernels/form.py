@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-_STEP_MASK, _REVERSED, _ROLLED, _IN_PLACE, _STREAMED = 7, 5, 6, 8, 16
+_STEP_MASK, _REVERSED, _ROLLED, _IN_PLACE, _FETCHED = 7, 5, 6, 8, 16
 
 
 class Access(NamedTuple):
     step: int = 1  # in items, along a row; 0 repeats one item
     rolled: bool = False
     in_place: bool = False  # a store over a load, or that load if its old items must be saved
-    streamed: bool = False
+    fetched: bool = False  # asked for ahead of time
 
 
 class Form(NamedTuple):
@@ -22,7 +22,7 @@ class Form(NamedTuple):
 def _access(code: int) -> Access:
     kind = code & _STEP_MASK
     step = {_REVERSED: -1, _ROLLED: 1}.get(kind, kind)
-    return Access(step, kind == _ROLLED, bool(code & _IN_PLACE), bool(code & _STREAMED))
+    return Access(step, kind == _ROLLED, bool(code & _IN_PLACE), bool(code & _FETCHED))
 
 
 def read_form(form: bytes) -> Form:

@@ -146,6 +146,10 @@ class _StageWriter:
         }
         more = out.value(f"icmp ult i64 {position}, {last}")
         self.column = out.value(f"select i1 {more}, i64 {position}, i64 {last}")
+        for slot, index in (*self.read.items(), *((slot, i) for i, slot in self.stage.writes)):
+            if self.access(slot).fetched:
+                vectors = self.vectors(index)
+                vectors.fetch_ahead(self.address(slot, vectors), self.access(slot).step)
         for index in self.stage.computed:
             self.compute(index)
         # Stores come last because LLVM must assume that any load after one depends on it.

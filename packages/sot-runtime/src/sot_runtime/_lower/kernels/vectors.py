@@ -8,6 +8,7 @@ from sot_runtime._lower.kernels.ops import DType, llvm_type
 from sot_runtime._lower.llvm import FunctionText
 
 _RARELY = '!{!"branch_weights", i32 1, i32 100}'
+_LINE_BYTES, _FETCH_AHEAD_BYTES = 64, 2048
 
 
 class Vectors:
@@ -17,7 +18,7 @@ class Vectors:
         self.out, self.width, self._is_bool = out, width, dtype.kind == "b"
         self.element = "i8" if self._is_bool else llvm_type(dtype)
         self.type, self._mask = f"<{width} x {self.element}>", f"<{width} x i1>"
-        bits = 8 * dtype.itemsize
+        bits, self._bytes = 8 * dtype.itemsize, width * dtype.itemsize
         self._suffix = f"v{width}{'i' if self.element[0] == 'i' else 'f'}{bits}.p0"
 
     def to_value(self, stored: str) -> str:
@@ -72,6 +73,15 @@ class Vectors:
             vector = self._shuffle(vector, self._load_whole(self.at(pointer, start)), picked)
             picked = [None if lane is None else i for i, lane in enumerate(picked)]
         return vector
+
+    def fetch_ahead(self, pointer: str, step: int) -> None:
+        """Ask for the lines of a later vector. It need not exist."""
+        self.out.declare("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+        for offset in range(0, self._bytes * step, _LINE_BYTES):
+            line = self.out.value(
+                f"getelementptr i8, ptr {pointer}, i64 {_FETCH_AHEAD_BYTES + offset}"
+            )
+            self.out.line(f"call void @llvm.prefetch.p0(ptr {line}, i32 0, i32 3, i32 1) strictfp")
 
     def load_rolled(self, pointer: str, before_wrap: str, length: str) -> str:
         """After `before_wrap` items, which may be none, the row goes back by `length`."""
