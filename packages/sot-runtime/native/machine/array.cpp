@@ -13,6 +13,13 @@ constexpr int kIdleHeaderLimit = 1024;
 Array *idle_headers = nullptr; // linked through `base`
 int idle_header_count = 0;
 
+// A loop over small arrays makes and drops a few on each trip, so they wait with their buffers.
+constexpr int kLine = 64, kMostLines = 32, kMostIdleOfASize = 16;
+struct {
+  Array *first; // linked through `base`
+  int count;
+} idle_arrays[kMostLines + 1];
+
 Array *new_header(int64_t typenum, int64_t ndim, char *data, bool writeable) {
   Array *array = idle_headers;
   if (array) {
@@ -29,6 +36,7 @@ Array *new_header(int64_t typenum, int64_t ndim, char *data, bool writeable) {
   array->object = nullptr;
   array->base = nullptr;
   array->owns_data = false;
+  array->lines = 0;
   return array;
 }
 
@@ -64,15 +72,54 @@ int64_t lay_out(Array *array, const int64_t *shape, const int *order) {
   return valid ? bytes : -1;
 }
 
-Array *allocate(int64_t typenum, int ndim, const int64_t *shape, const int *order, bool zeroed) {
+__attribute__((noinline)) Array *allocate(int64_t typenum, int ndim, const int64_t *shape,
+                                          const int *order, bool zeroed) {
   Array *array = new_header(typenum, ndim, nullptr, true);
-  const int64_t bytes = lay_out(array, shape, order);
+  int64_t bytes = lay_out(array, shape, order);
+  if (bytes > 0 && bytes <= kMostLines * kLine) {
+    array->lines = static_cast<uint8_t>((bytes + kLine - 1) / kLine);
+    bytes = array->lines * kLine;
+  }
   if (bytes < 0 || !(array->data = allocate_buffer(bytes, zeroed))) {
     release_header(array);
     return nullptr;
   }
   array->owns_data = true;
   return array;
+}
+
+// Null unless the array is small and one of its size is idle.
+inline Array *reuse(int64_t typenum, int ndim, const int64_t *shape) {
+  int64_t bytes = stored_itemsize(typenum);
+  for (int axis = 0; axis < ndim; ++axis)
+    if (static_cast<uint64_t>(shape[axis]) > kMostLines * kLine ||
+        (bytes *= shape[axis]) > kMostLines * kLine)
+      return nullptr;
+  auto &idle = idle_arrays[(bytes + kLine - 1) / kLine];
+  Array *array = idle.first;
+  if (!array)
+    return nullptr;
+  idle = {array->base, idle.count - 1};
+  array->refcount = array->writeable = 1;
+  array->ndim = ndim;
+  array->typenum = static_cast<int32_t>(typenum);
+  array->base = nullptr;
+  bytes = stored_itemsize(typenum);
+  for (int axis = ndim - 1; axis >= 0; bytes *= shape[axis--]) {
+    array->shape[axis] = shape[axis];
+    array->strides[axis] = bytes;
+  }
+  return array;
+}
+
+__attribute__((noinline)) void destroy(Array *array) {
+  PyObject *object = array->object;
+  Array *base = array->base;
+  if (array->owns_data)
+    release_buffer(array->data);
+  release_header(array);
+  Py_XDECREF(object);
+  sot_array_release(base);
 }
 
 // An ndarray over the array's memory, which it does not own yet.
@@ -96,6 +143,7 @@ bool attach_memory(Array *array, PyArrayObject *ndarray) {
   reinterpret_cast<PyArrayObject_fields *>(ndarray)->mem_handler = Py_NewRef(handler);
   PyArray_ENABLEFLAGS(ndarray, NPY_ARRAY_OWNDATA);
   array->owns_data = false;
+  array->lines = 0;
   return true;
 }
 
@@ -106,7 +154,8 @@ Array *new_array_in_order(int64_t typenum, int ndim, const int64_t *shape, const
 }
 
 Array *sot_array_new(int64_t typenum, int64_t ndim, const int64_t *shape, int64_t zeroed) {
-  return allocate(typenum, static_cast<int>(ndim), shape, kCOrder, zeroed);
+  Array *idle = zeroed ? nullptr : reuse(typenum, static_cast<int>(ndim), shape);
+  return idle ? idle : allocate(typenum, static_cast<int>(ndim), shape, kCOrder, zeroed);
 }
 
 Array *sot_array_unbacked(int64_t typenum, int64_t ndim, const int64_t *shape, int64_t number) {
@@ -162,11 +211,9 @@ PyObject *sot_array_box(Array *array) {
 void sot_array_release(Array *array) {
   if (!array || --array->refcount > 0)
     return;
-  PyObject *object = array->object;
-  Array *base = array->base;
-  if (array->owns_data)
-    release_buffer(array->data);
-  release_header(array);
-  Py_XDECREF(object);
-  sot_array_release(base);
+  auto &idle = idle_arrays[array->lines];
+  if (array->lines == 0 || idle.count == kMostIdleOfASize)
+    return destroy(array);
+  array->base = idle.first;
+  idle = {array, idle.count + 1};
 }

@@ -20,6 +20,7 @@ struct Array {
   PyObject *object; // owned: the original ndarray, or this array once boxed
   Array *base;      // owned: set on views only, and never itself a view
   bool owns_data;   // until boxing hands the buffer to `object`
+  uint8_t lines;    // the size of a small buffer that it owns, in cache lines, or else 0
 };
 
 static_assert(offsetof(Array, refcount) == 0);

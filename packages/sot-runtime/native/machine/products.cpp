@@ -1,6 +1,8 @@
 // Single products of vectors and matrices, by NumPy's own loops and so by its BLAS.
 #include <cmath>
+#include <cstring>
 #include <limits>
+#include <type_traits>
 
 #include <nanobind/ndarray.h>
 
@@ -8,6 +10,7 @@
 #include "float_flags.h"
 #include "memory.h"
 #include "routines_support.h"
+#include "wide_code.h"
 
 namespace nb = nanobind;
 
@@ -27,12 +30,18 @@ constexpr int64_t kUnderflow = 4, kWatched = 15, kAsDot = 16, kSingle = 32, kDou
 
 PyArray_DotFunc *single_dot, *double_dot;
 
-template <class Float> bool all_finite(const char *data, int64_t count) {
-  const auto *items = reinterpret_cast<const Float *>(data);
-  bool finite = true;
-  for (int64_t i = 0; i < count; ++i)
-    finite &= std::abs(items[i]) <= std::numeric_limits<Float>::max();
-  return finite;
+// One more in an exponent that is all ones carries into the sign.
+template <class Float> SOT_WIDE_CODE bool all_finite(const char *data, int64_t count) {
+  using Bits = std::conditional_t<sizeof(Float) == 4, uint32_t, uint64_t>;
+  constexpr Bits kMagnitude = ~Bits{0} >> 1;
+  constexpr Bits kExponentUnit = Bits{1} << (std::numeric_limits<Float>::digits - 1);
+  Bits carried = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    Bits item;
+    std::memcpy(&item, data + i * sizeof item, sizeof item);
+    carried |= (item & kMagnitude) + kExponentUnit;
+  }
+  return carried <= kMagnitude;
 }
 
 void run_loop(PyUFuncGenericFunction loop, const Layout &layout, char *a, char *b, char *out) {

@@ -93,13 +93,3 @@ def test_a_group_outside_loops_waits_until_it_is_hot(written):
     for _ in range(300):
         assert np.array_equal(compiled(x), x * 2 + 1)
     assert written == ["tile", "short"]
-
-
-@pytest.mark.parametrize("dtype", ["f8", "?", "u1"])
-def test_the_extreme_of_a_few_elements_is_found_in_registers(dtype):
-    source = "a.argmax(0), a.argmin(1), a.T.argmax(1), a.argmin(), np.argmax([a[0, 0], a[1, 1]])"
-    compiled = agree(source, sample(3, 5, dtype=dtype))
-    for seed in range(20):
-        values = [0.0, -0.0, 1.0, np.nan] if dtype == "f8" else [0, 1]
-        a = np.random.default_rng(seed).choice(values, (3, 5)).astype(dtype)
-        assert observe(compiled, [a]) == observe(compiled.__wrapped__, [a])

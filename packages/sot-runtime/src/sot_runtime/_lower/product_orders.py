@@ -9,34 +9,20 @@ from __future__ import annotations
 
 import enum
 import itertools
-import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sot_runtime._lower.kernels.ops import DType
+from sot_runtime._lower.kernels.sum_trees import SWAMPING, Array, Sum, Tree, grown_tree, noise
 from sot_runtime._native import _machine
 
-Array: TypeAlias = NDArray[Any]
 _T = TypeVar("_T")
 
-SWAMPING = 2.0**100  # adding a count to this changes nothing, even in float64
 _TRIALS = 24  # of each kind
-
-
-class Sum(NamedTuple):
-    """A term is its index. If `fused`, `right` is a term that is added without being rounded."""
-
-    left: Tree
-    right: Tree
-    fused: bool = False
-
-
-Tree: TypeAlias = int | Sum
 
 
 class Product(NamedTuple):
@@ -149,19 +135,6 @@ def _sums(product: Product, a_rows: Array, b_columns: Array) -> Array:
     return results
 
 
-def grown_tree(terms: Sequence[int], spans: dict[tuple[int, int], int]) -> Tree | None:
-    """`spans` has, for each pair of terms, the number of terms in the least sum that holds both."""
-    first, *others = terms
-    if not others:
-        return first
-    apart = [term for term in others if spans[first, term] == len(terms)]
-    near = [term for term in terms if term not in apart]
-    if not apart:
-        return None
-    left, right = grown_tree(near, spans), grown_tree(apart, spans)
-    return None if left is None or right is None else Sum(left, right)
-
-
 def _shapes(product: Product) -> list[Tree | None]:
     """Among ones, a huge term and its negative swallow the whole sum in which they meet."""
     n = product.sizes[1]
@@ -198,13 +171,6 @@ def _with_fusions(tree: Tree, is_fused: Callable[[int, int], bool]) -> Tree:
         if isinstance(term, int) and is_fused(term, _any_term(total)):
             return Sum(total, term, fused=True)
     return Sum(left, right)
-
-
-def noise(seed: int, *shape: int) -> Array:
-    """Patternless numbers from -1 to 1, which spare the slow import of `numpy.random`."""
-    angles = np.arange(1.0, math.prod(shape) + 1) ** 2 + seed
-    values: Array = np.sin(angles * (1 + seed / 7)).reshape(shape)
-    return values
 
 
 def _trials(product: Product) -> tuple[Array, Array]:

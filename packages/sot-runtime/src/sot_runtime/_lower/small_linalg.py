@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 
 from sot_runtime._lower.kernels.library import find_linalg_loop, linalg_ufunc
+from sot_runtime._lower.kernels.sum_trees import Array, noise
 from sot_runtime._lower.llvm import has_fma
-from sot_runtime._lower.product_orders import Array, noise
 from sot_runtime._native import _machine
 
 _ORDERS, _COLUMNS = range(2, 5), range(1, 17)
@@ -29,8 +29,8 @@ def _operands(name: str, order: int, columns: int) -> list[Array]:
         a[:_TRIALS] = a[:_TRIALS] @ a[:_TRIALS].mT + 10 * order**2  # whose sums cancel
     else:
         a[_TRIALS : 2 * _TRIALS, diagonal, diagonal] = weights[:_TRIALS]
-    right = {"solve": [(order, columns)], "solve1": [(order,)]}.get(name, [])
-    return [a, *(_trials(5, *shape) for shape in right)]
+    shape = (order, columns) if name == "solve" else (order,)
+    return [a, _trials(5, *shape)] if name.startswith("solve") else [a]
 
 
 @cache

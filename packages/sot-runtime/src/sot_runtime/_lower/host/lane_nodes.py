@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from sot_infermeta import DataLayout
-from sot_runtime._lower.kernels import WIDE_DTYPES, FloatPolicy, LoopNest, Node
+from sot_runtime._lower.kernels import WIDE_DTYPES, FloatPolicy, Load, LoopNest, Node
 from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.kernels.ops import DType
 from sot_sir import Snapshot
@@ -41,9 +41,14 @@ def _fits(node: Node, policy: FloatPolicy) -> bool:
     return node.op not in ("fmod", "reciprocal")
 
 
+def known_shifts(load: Load) -> list[int | None]:
+    values = (type_of(shift).value for shift in load.shifts or ())
+    return [None if value is None else value.constant for value in values]
+
+
 def fits_host(nest: LoopNest, policy: FloatPolicy) -> bool:
     """Whether the host function can compute the nest, and tell its errors from its values."""
-    if any(load.shifts for load in nest.loads):
+    if any(None in known_shifts(load) for load in nest.loads):
         return False
     if any(type_of(symbol).layout is not DataLayout.C for symbol, _ in nest.results):
         return False

@@ -10,6 +10,7 @@ from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_sir import ApiStatement, Symbol
 
 from .function import ArrayValue, HostFunction, lowers
+from .small_routines import lower_small_gather
 
 # In the order of the native `Update`.
 _UPDATES = ("assign", "add", "subtract", "multiply", "maximum", "minimum")
@@ -91,6 +92,8 @@ def _picks(h: HostFunction, x: Symbol, indices: Sequence[Symbol]) -> list[str]:
 
 @lowers("gather")
 def _gather(h: HostFunction, stmt: ApiStatement) -> None:
+    if lower_small_gather(h, stmt):
+        return
     x, *indices = stmt.inputs
     out = result_space(h, stmt, [*h.arrays[indices[0]].shape, *h.arrays[x].shape[len(indices) :]])
     require_done(h, h.call("i64", "sot_gather", *_picks(h, x, indices), f"ptr {out}"), stmt)

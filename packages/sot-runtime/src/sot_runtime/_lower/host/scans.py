@@ -14,7 +14,7 @@ from sot_sir import ApiStatement
 
 from .function import ArrayValue, HostFunction, lowers
 from .routines import count, elements, integers, operand, require_done, result_space
-from .small_groups import lower_small_arg_reduce
+from .small_routines import lower_small_accumulate, lower_small_arg_reduce
 
 _SCANS = {"add": 1, "multiply": 2}
 
@@ -44,6 +44,8 @@ def _arg_reduce(h: HostFunction, stmt: ApiStatement) -> str | None:
 @lowers("accumulate")
 def _accumulate(h: HostFunction, stmt: ApiStatement) -> None:
     (source,), (result,), name = stmt.inputs, stmt.outputs, stmt.attr("ufunc")
+    if lower_small_accumulate(h, stmt):
+        return
     array, dtype = h.arrays[source], type_of(source).dtype
     h.allocate(result, array.shape, stmt.snapshot)
     is_calm = h.call(

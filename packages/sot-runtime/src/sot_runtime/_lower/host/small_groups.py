@@ -1,4 +1,4 @@
-"""Fusion groups and searches over a few elements of known shape, as vectors in registers."""
+"""Fusion groups over a few elements of known shape, as vectors in registers."""
 
 from __future__ import annotations
 
@@ -8,16 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from sot_runtime._lower.kernels import NATIVE_DTYPES, FloatPolicy, LoopNest
+from sot_runtime._lower.kernels import FloatPolicy, LoopNest
 from sot_runtime._lower.kernels.nest import type_of
-from sot_sir import ApiStatement, Snapshot, Symbol
+from sot_sir import Snapshot, Symbol
 
 from .function import MAX_SMALL_ELEMENTS, ArrayValue, HostFunction
-from .lane_nodes import compute, fits_host, fold
-from .lanes import Lanes, apply, define, load_array, pick, splat, static_shape, store_array
+from .lane_nodes import compute, fits_host, fold, known_shifts
+from .lanes import Lanes, define, load_array, pick, splat, static_shape, store_array
 
 _MAX_WORK = 2048  # elements times operations
-_BOOL, _INTP = np.dtype(bool), np.dtype(np.intp)
 
 
 def is_small(nest: LoopNest, policy: FloatPolicy) -> bool:
@@ -33,13 +32,19 @@ def _spanning(h: HostFunction, symbol: Symbol, shape: Sequence[int]) -> ArrayVal
     return replace(array, shape=tuple(str(own or size) for own, size in sizes))
 
 
-def _load(h: HostFunction, symbol: Symbol, shape: Sequence[int]) -> Lanes:
-    """The array broadcast to `shape`, in C order."""
+def load_spread(
+    h: HostFunction, symbol: Symbol, shape: Sequence[int], shifts: Sequence[int | None] = ()
+) -> Lanes:
+    """The array rolled by `shifts` and broadcast to `shape`, in C order."""
     lanes, places = load_array(h, _spanning(h, symbol, shape), type_of(symbol).dtype)
+    for axis, shift in enumerate(shifts):
+        places = np.roll(places, shift or 0, axis)
     return pick(h, lanes, np.broadcast_to(places, shape).ravel())
 
 
-def _terms(h: HostFunction, lanes: Lanes, shape: Sequence[int], axes: Sequence[int]) -> list[Lanes]:
+def slices_along(
+    h: HostFunction, lanes: Lanes, shape: Sequence[int], axes: Sequence[int]
+) -> list[Lanes]:
     """The successive slices along some adjacent axes."""
     outer, inner = math.prod(shape[: axes[0]]), math.prod(shape[axes[-1] + 1 :])
     places = np.arange(lanes.width).reshape(outer, -1, inner)
@@ -59,7 +64,8 @@ class SmallGroup:
         values: list[Lanes] = []
         for node in nest.nodes:
             if node.op == "load":
-                values.append(_load(h, nest.loads[node.index].array, shape))
+                load = nest.loads[node.index]
+                values.append(load_spread(h, load.array, shape, known_shifts(load)))
             elif node.op == "scalar":
                 scalar = h.values[nest.scalars[node.index]]
                 values.append(splat(h, scalar, node.dtype, math.prod(shape)))
@@ -67,7 +73,7 @@ class SmallGroup:
                 values.append(compute(h, nest, node, [values[i] for i in node.operands], at))
         results = [(symbol, values[node]) for symbol, node in nest.results]
         if reduction := nest.reduction:
-            terms = _terms(h, values[reduction.node], shape, reduction.axes)
+            terms = slices_along(h, values[reduction.node], shape, reduction.axes)
             pairwise = math.prod(shape[reduction.axes[-1] + 1 :]) == 1
             results.append((reduction.symbol, fold(h, reduction.ufunc, terms, pairwise)))
         h.settle_floats()
@@ -76,21 +82,3 @@ class SmallGroup:
                 define(h, symbol, lanes, at)
         for symbol, index in nest.stores:
             store_array(h, _spanning(h, symbol, shape), values[index])
-
-
-def lower_small_arg_reduce(h: HostFunction, stmt: ApiStatement) -> bool:
-    """`argmax` or `argmin` of a small array. The first NaN wins, or else the first extreme."""
-    (source,), (result,) = stmt.inputs, stmt.outputs
-    shape, dtype = static_shape(source), type_of(source).dtype
-    if not 0 < math.prod(shape) <= MAX_SMALL_ELEMENTS or dtype not in NATIVE_DTYPES:
-        return False
-    best, *others = _terms(h, _load(h, source, shape), shape, [stmt.attr("axis") % len(shape)])
-    position = splat(h, "0", _INTP, best.width)
-    no_better = "less_equal" if stmt.attr("largest") else "greater_equal"
-    for index, term in enumerate(others, start=1):
-        stays = apply(h, no_better, term, best, dtype=_BOOL)
-        stays = apply(h, "logical_or", stays, apply(h, "isnan", best, dtype=_BOOL))
-        best = apply(h, "where", stays, best, term)
-        position = apply(h, "where", stays, position, splat(h, str(index), _INTP, best.width))
-    define(h, result, position, stmt.snapshot)
-    return True

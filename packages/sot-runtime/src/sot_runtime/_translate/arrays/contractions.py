@@ -9,8 +9,7 @@ from functools import reduce
 import numpy as np
 
 from sot_infermeta import DataLayout
-from sot_runtime._lower.einsum_orders import Contraction, find_tree, read_subscripts
-from sot_runtime._lower.product_orders import Tree
+from sot_runtime._lower.kernels.sum_trees import Tree
 
 from ..core.numbers import compute, count_of, expression, size_of
 from ..core.registry import translates
@@ -38,6 +37,7 @@ from .array_building import (
     transpose,
     write,
 )
+from .einsum_orders import Contraction, find_tree, read_subscripts
 from .formulas import all_or_nothing, formula, ufunc
 from .products import dot
 
@@ -102,7 +102,7 @@ def _einsum(t: Tracer, subscripts: Value, /, *operands: Value) -> Value:
 
 def _as_matrix(t: Tracer, array: Traced, rows: Sequence[int], columns: Sequence[int]) -> Traced:
     """A view where NumPy's `reshape` gives one, since BLAS rounds by the layout."""
-    sizes, order = [count_of(t, array, axes) for axes in (rows, columns)], [*rows, *columns]
+    sizes, order = [count_of(t, array, tuple(axes)) for axes in (rows, columns)], [*rows, *columns]
     array = array if order == sorted(order) else transpose(t, array, order)
     if len(rows) == len(columns) == 1:
         return array

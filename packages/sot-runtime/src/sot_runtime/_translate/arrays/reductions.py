@@ -24,11 +24,11 @@ from ..core.values import (
 )
 from . import elementwise, reducing
 from .arranging import laid_out_like
-from .array_arguments import Declined, array_of, dtype_of, given, only_if
+from .array_arguments import Declined, dtype_of, only_if
 from .array_building import ONE, ZERO, is_ordered
 from .formulas import converted, formula, function_and_method, ufunc, where
 from .reducing import Over, along_axes, everything
-from .reshaping import diagonal
+from .reshaping import writeable_diagonal
 
 _BOOL, _INTP = np.dtype(bool), np.dtype(np.intp)
 
@@ -181,5 +181,5 @@ def _count_nonzero(t: Tracer, /, a: Value, axis: Value = NONE, *, keepdims: Valu
 def _trace(
     t: Tracer, a: Value, /, offset: Value = ZERO, axis1: Value = ZERO, axis2: Value = ONE
 ) -> Value:
-    lines = array_of(given(diagonal(t, a, offset, axis1, axis2)))
+    lines = writeable_diagonal(t, a, offset, axis1, axis2)
     return reduce(t, np.add, lines, Over((lines.type.ndim - 1,)))

@@ -310,11 +310,15 @@ def diagonal_of(t: Tracer, array: Traced, offset: Value) -> Traced:
 def diagonal(
     t: Tracer, a: Value, /, offset: Value = ZERO, axis1: Value = ZERO, axis2: Value = ONE
 ) -> Value:
+    return emitted(t, "read_only", writeable_diagonal(t, a, offset, axis1, axis2))
+
+
+def writeable_diagonal(t: Tracer, a: Value, offset: Value, axis1: Value, axis2: Value) -> Traced:
     array, shift = array_of(a), integer(t, offset)
     require(t, compute(t, "abs", shift), "le", np.iinfo(np.intc).max)
     pair = distinct_axes(t, tuple_of(axis1, axis2), array.type.ndim)
     order = [*(axis for axis in range(array.type.ndim) if axis not in pair), *pair]
-    return emitted(t, "read_only", diagonal_of(t, transpose(t, array, order), shift))
+    return diagonal_of(t, transpose(t, array, order), shift)
 
 
 @translates(np.lib.stride_tricks.sliding_window_view)

@@ -1,7 +1,7 @@
 """Finding the order in which the installed NumPy's `einsum` sums a few terms.
 
-As for products (`product_orders`), it is read off the results for inputs made to show it, and is
-believed only if it then gives NumPy's bits on other inputs, both short and longer than a buffer.
+It is read off the results for inputs made to show it, and is believed only if it then gives NumPy's
+bits on other inputs, both short and longer than a buffer.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sot_runtime._lower.kernels.ops import DType
-from sot_runtime._lower.product_orders import SWAMPING, Array, Tree, grown_tree, noise
+from sot_runtime._lower.kernels.sum_trees import SWAMPING, Array, Tree, grown_tree, noise
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
 _SUBSCRIPTS = re.compile(rf"({_TERM}(?:,{_TERM})*)(?:->({_TERM}))?")
