@@ -33,7 +33,7 @@ def test_integers_wrap_and_divide_as_in_numpy(gpu):
 def test_transcendentals_and_complex_numbers(gpu):
     def functions(x, z):
         real = np.exp(x) + np.log1p(x) * np.sin(x), np.arctan2(x, 2.0) + x**1.7 + np.tanh(x)
-        return real, np.logaddexp(x, -x), z * z / (z + 2), abs(z), np.exp(z)
+        return real, np.logaddexp(x, -x), z * z / (z + 2j), abs(z), np.exp(z)
 
     compare(functions, rng.random(99), rng.random(99) + 1j * rng.random(99), last_bits=LAST_BITS)
 

@@ -65,7 +65,7 @@ def test_searches(gpu):
     compare(search, np.arange(20.0), keys, last_bits=LAST_BITS)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
 def test_products_go_to_cublas_in_any_layout(gpu, dtype):
     def products(a, b, v):
         return a[0] @ b, b.T @ a[1].T, a @ b, a[:, ::2, ::-1] @ b, a[0] @ v, v @ b, v @ v
@@ -78,3 +78,15 @@ def test_products_go_to_cublas_in_any_layout(gpu, dtype):
 def test_integer_products_are_reductions(gpu):
     compare(lambda a, b: a @ b, rng.integers(-9, 9, (2, 20, 17)), rng.integers(-9, 9, (17, 19)))
     assert (gpu.products, gpu.launches) == (0, 1)
+
+
+def test_einsum_is_one_reduction(gpu):
+    def contract(a, b):
+        return (
+            np.einsum("ijk,jl->lik", a, b),
+            np.einsum("ijk,kj,kj", a, b, b),
+            np.einsum("ijk->ki", a),
+        )
+
+    compare(contract, rng.integers(-9, 9, (3, 40, 40)), rng.integers(-9, 9, (40, 40)).T * 0.5)
+    assert len(gpu.uploads) == 2

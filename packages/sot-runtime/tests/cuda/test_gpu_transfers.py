@@ -29,6 +29,31 @@ def test_a_call_gets_only_the_arrays_that_it_is_given(gpu):
     assert gpu.downloads.count(a.nbytes) == 2  # at the end: the one in the list, and the result
 
 
+def test_explain_shows_transfers_and_work_on_the_cpu(gpu):
+    def spectrum(a):
+        return np.fft.rfft(a * 2)
+
+    report = str(sot.explain(sot.jit(spectrum, device="cuda"), np.ones(1000)))
+    place = f":{spectrum.__code__.co_firstlineno + 1} in spectrum(): "
+    for title in ("transfer to the GPU", "transfer from the GPU", "work on the CPU"):
+        assert place + title in report
+    assert "8,000 bytes in all (1 time)" in report
+
+
+def test_a_caller_on_the_cpu_does_not_inline_it(gpu):
+    inner = sot.jit(lambda a: a + 1, device="cuda")
+    assert (sot.jit(lambda a: inner(a) * 2)(np.zeros(50)) == 2).all() and gpu.launches == 1
+    compare(lambda a: inner(a) * 2, np.zeros(50))
+
+
+def test_a_function_that_cannot_be_compiled_says_that_it_runs_on_the_cpu(gpu):
+    def halve(a):
+        return halve(a / 2) if a.max() > 1 else a
+
+    with pytest.warns(UserWarning, match="runs on the CPU, not on CUDA: .*calls itself"):
+        assert (sot.jit(halve, device="cuda")(np.full(50, 8.0)) == 1).all()
+
+
 def test_a_break_and_a_side_exit_see_current_data(gpu, capsys):
     def interrupted(a, n):
         a += 1
@@ -198,3 +223,29 @@ def test_what_the_cpu_does_to_a_device_array_reaches_the_device(simulator):
     spectrum = sot.jit(shuffled, device="cuda")(a)
     assert a.get()[0] == -19
     np.testing.assert_array_equal(spectrum.get(), np.fft.fft(a.get()))
+
+
+@pytest.mark.parametrize("name", ["cupy", "torch"])
+def test_real_device_arrays_in_the_order_of_their_stream(real_gpu, name):
+    def update(a):
+        a += 1
+        return a[::2] * 2
+
+    library, size = pytest.importorskip(name), 1 << 26
+    compiled, where = sot.jit(update, device="cuda"), {"device": "cuda"} if name == "torch" else {}
+    stream = library.cuda.Stream() if where else library.cuda.Stream(non_blocking=True)
+    with library.cuda.stream(stream) if where else stream:
+        for _ in range(2):  # the first call compiles for so long that any pending work is over
+            a = library.zeros(size, **where)
+            for _ in range(50):
+                a += 1
+            result = compiled(a)
+            assert type(result) is type(a) and bool((a == 51).all() and (result == 102).all())
+    assert (real_gpu.uploads, real_gpu.downloads) == ([], [])
+
+
+def test_a_real_gpu_that_is_full(real_gpu):
+    compiled = sot.jit(lambda a: (a[:, None] * a).cumsum(axis=0).max(), device="cuda")
+    with pytest.raises(MemoryError):
+        compiled(np.ones(200_000))
+    assert compiled(np.ones(100)) == 100

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -18,9 +18,8 @@ from sot_symbolic import ArgSourceCtx, ShapeDimSource
 
 from .codegen.formula import Formula
 from .codegen.text import Unsupported
-from .launch import Input, Rolled, assign, run_map, run_reduction, scalar_or_array, word_of
-from .memory import Array
-from .routines.reducing import memory_order, new_totals
+from .launch import Input, Rolled, assign, run_map, run_reduction, scalar_or_array, words_of
+from .routines.reducing import memory_order, new_totals, sample
 from .session import current
 
 _NEST_FIELDS = "shape loads scalars nodes results stores reduction order_sources copies"
@@ -44,11 +43,6 @@ def _nest_of(group: StatementIR) -> LoopNest:
     if any(getattr(nest, f.name) for f in fields(nest) if f.name not in _NEST_FIELDS.split()):
         raise Unsupported("this kind of loop nest has no GPU code")
     return nest
-
-
-def _sample(shape: Sequence[int], strides: Sequence[int]) -> Array:
-    """A tiny array whose axes lie in the same order. Nothing reads it."""
-    return np.lib.stride_tricks.as_strided(np.empty(1), [min(n, 2) for n in shape], strides)
 
 
 class Group:
@@ -93,7 +87,7 @@ class Group:
         self, shape: tuple[int, ...], layouts: tuple[tuple[tuple[int, ...], ...], ...]
     ) -> dict[Symbol, list[int]]:
         """The order in memory that NumPy would give the axes of each array."""
-        samples = {s: _sample(*layout) for s, layout in zip(self._arrays, layouts, strict=True)}
+        samples = {s: sample(*layout) for s, layout in zip(self._arrays, layouts, strict=True)}
         sizes = [min(size, 2) for size in shape]
         for symbol, sources in self._nest.order_sources:
             models = [
@@ -107,7 +101,7 @@ class Group:
                 (samples[symbol],) = get_op("arranged").run(
                     [*sizes, *models], {"dtype": np.float64}
                 )
-        return {symbol: memory_order(sample) for symbol, sample in samples.items()}
+        return {symbol: memory_order(each) for symbol, each in samples.items()}
 
     def __call__(self, values: list[Any]) -> None:
         memory, formula, reduction = current().memory, self._formula, self._nest.reduction
@@ -120,7 +114,7 @@ class Group:
             Rolled(values[slot], tuple([values[by] for by in shifts])) if shifts else values[slot]
             for slot, shifts in self._loads
         ]
-        scalars = [word_of(values[slot], dtype) for slot, dtype in self._scalars]
+        scalars = [word for slot, dtype in self._scalars for word in words_of(dtype, values[slot])]
         results = [memory.fresh(shape, dtype, orders.get(s)) for s, _, dtype in self._results]
         targets = stores = [values[slot] for slot in self._stores]
         if stores and formula.may_refuse:  # it must do so before any write

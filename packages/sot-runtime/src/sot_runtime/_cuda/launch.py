@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -37,9 +37,10 @@ class Rolled(NamedTuple):
 Input: TypeAlias = "Array | Ramp | Rolled"
 
 
-def word_of(value: Any, dtype: DType) -> int:
-    """The bits of a scalar, as a kernel's parameter."""
-    return int.from_bytes(np.asarray(value, dtype).tobytes(), "little", signed=True)
+def words_of(dtype: DType, *values: Any) -> list[int]:
+    """The bits of some scalars, as a kernel's parameters."""
+    bits = np.array(values, dtype).view(f"i{min(dtype.itemsize, 8)}")
+    return cast("list[int]", bits.tolist())
 
 
 def _operand(array: Array, address: int, rank: int, shifts: Sequence[int] | None) -> Operand:

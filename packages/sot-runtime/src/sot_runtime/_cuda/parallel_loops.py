@@ -13,7 +13,7 @@ from .codegen.loops import loop_text, operands_of
 from .codegen.text import BLOCK, WARP, Unsupported
 from .flow import Flow, defined_in
 from .independence import Independent, independent, shareable_inner
-from .launch import may_overlap, snapshot, word_of
+from .launch import may_overlap, snapshot, words_of
 from .layout import THREADS
 from .memory import Array, address_of, extent
 from .routines.picking import device_address
@@ -53,7 +53,7 @@ class ParallelLoop:
             if is_array(symbol):
                 words += device_address(value), *value.shape, *value.strides, value.flags.writeable
             else:
-                words.append(word_of(value, type_of(symbol).dtype))
+                words += words_of(type_of(symbol).dtype, value)
         return list(map(int, words))
 
     def run(self, values: list[Any]) -> bool:

@@ -30,7 +30,7 @@ from sot_sir import (
 
 from .flow import Flow, defined_in
 from .parallel_loops import ParallelLoop
-from .routines import kernel_for
+from .routines import gpu_version, kernel_for
 from .session import ON_CPU, current
 
 __sot_hidden__ = True
@@ -49,9 +49,11 @@ class _Onward:
     symbols: tuple[Symbol, ...]
 
 
-def _needs_no_launch(statement: Statement) -> bool:
+def _needs_no_launch(flow: Flow, statement: Statement) -> bool:
     if not isinstance(statement, ApiStatement):
         return not isinstance(statement, CallStatement)
+    if statement.op.name == "call" and flow.op_of(callee := statement.inputs[0]) == "object":
+        return gpu_version(flow.makers[callee].attr("value"), len(statement.inputs) - 1) is None
     return statement.op.name in ("load", "store") or kernel_for(statement) is None
 
 
@@ -59,7 +61,7 @@ class ScalarLoop:
     @staticmethod
     def fits(flow: Flow, loop: Loop) -> bool:
         statements = (each for block in flow.blocks_in(loop) for each in block.statements)
-        return all(map(_needs_no_launch, statements))
+        return all(_needs_no_launch(flow, each) for each in statements)
 
     def __init__(
         self,

@@ -7,6 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,7 +31,7 @@ from .calls import call_on_host
 from .codegen.text import Unsupported
 from .groups import Group
 from .launch import may_overlap, require_finite
-from .routines import kernel_for
+from .routines import gpu_version, kernel_for
 from .session import ON_CPU, current
 
 __sot_hidden__ = True
@@ -235,8 +236,13 @@ class StepMaker:
         if op.name in (*_UNINITIALISED, "zeros"):
             return allocate
         touches_data = effects & (Effect.READS | Effect.WRITES)
-        if not touches_data and not (made and (Effect.ALLOCATES in effects or not arrays)):
-            return or_refuse
+
+        def take_from_object(values: list[Any]) -> None:
+            or_refuse(values)
+            current().memory.admit(values[made[0]])
+
+        if not touches_data and not (made and Effect.ALLOCATES in effects):
+            return take_from_object if made and not arrays else or_refuse
         written = arrays[: Effect.WRITES in effects and is_array(statement.inputs[0])]
         raising = self._policy.watched * self._policy.interrupts
         modes: Any = {name: "raise" if raising & bit else "ignore" for name, bit in _FLAGS.items()}
@@ -258,11 +264,16 @@ class StepMaker:
         first, *rest = (self._slots[symbol] for symbol in statement.inputs)
         split, outputs = len(rest) - len(keywords), [self._slots[s] for s in statement.outputs]
         traced = not isinstance(statement, ApiStatement) or statement.attr("traced", False)
+        may_launch = not (method or keywords or self._policy.interrupts)
         site: Any = statement.stack[-1].site if traced else None
 
         def run(values: list[Any]) -> None:
             callee, given = values[first], [values[slot] for slot in rest]
             args, named = given[:split], dict(zip(keywords, given[split:], strict=True))
+            if version := may_launch and gpu_version(callee, len(args)):
+                with suppress(Unsupported):
+                    values[outputs[0]] = version(*args)
+                    return
             current().queue.interruptions += 1
             try:
                 callee = callee if method is None else getattr(callee, method)

@@ -43,7 +43,11 @@ class KernelText(FunctionText):
         return f"%p{self._count - 1}"
 
     def scalar_parameter(self, dtype: DType) -> str:
-        return self.from_word(self.parameter(), dtype)
+        """One word, or two for a complex128."""
+        if dtype.itemsize <= 8:
+            return self.from_word(self.parameter(), dtype)
+        low, high = (self.value(f"zext i64 {self.parameter()} to i128") for _ in range(2))
+        return self.value(f"or i128 {low}, {self.value(f'shl i128 {high}, 64')}")
 
     def finish(self) -> str:
         self.line("ret void")
@@ -69,8 +73,6 @@ class KernelText(FunctionText):
 
     def from_word(self, word: str, dtype: DType) -> str:
         bits = 1 if dtype == BOOL else 8 * dtype.itemsize
-        if bits > 64:
-            raise Unsupported(f"a scalar of {dtype} does not fit a kernel's parameter")
         word = word if bits == 64 else self.value(f"trunc i64 {word} to i{bits}")
         return self.value(f"bitcast i{bits} {word} to {llvm_type(dtype)}")
 

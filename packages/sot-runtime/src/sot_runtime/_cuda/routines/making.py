@@ -10,7 +10,7 @@ from sot_runtime._lower.kernels.ops import DType
 
 from ..codegen.formula import Formula, FormulaBuilder
 from ..codegen.text import Unsupported
-from ..launch import Ramp, dense_copy, run_map, word_of
+from ..launch import Ramp, dense_copy, run_map, words_of
 from ..memory import Array
 from ..session import current
 from .table import on_gpu
@@ -34,7 +34,7 @@ def _store(x: Array, value: Value, indices: list[Value]) -> None:
         with memory.on_host([], [element], "one element is written"):
             element[()] = value
     else:
-        run_map(_fill(x.dtype), (), [], [element], [word_of(value, x.dtype)])
+        run_map(_fill(x.dtype), (), [], [element], words_of(x.dtype, value))
 
 
 @functools.cache
@@ -49,8 +49,7 @@ def _progression_formula(dtype: DType) -> Formula:
 @on_gpu("progression")
 def _progression(first: Value, second: Value, length: Value, out: Out[Array]) -> None:
     dtype = np.asarray(first).dtype
-    result, scalars = current().memory.fresh([length], dtype), (first, second)
-    words = [word_of(each, dtype) for each in scalars]
+    result, words = current().memory.fresh([length], dtype), words_of(dtype, first, second)
     run_map(_progression_formula(dtype), result.shape, [Ramp(0, (1,))], [result], words)
     out.set(result)
 

@@ -9,7 +9,7 @@ from sot_runtime._lower.kernels.ops import DType
 
 from ..codegen.formula import Formula, FormulaBuilder
 from ..codegen.text import INT, Unsupported
-from ..launch import Input, Ramp, run_map, run_reduction, scalar_or_array, word_of
+from ..launch import Input, Ramp, run_map, run_reduction, scalar_or_array, words_of
 from ..memory import Array
 from ..session import current
 from .picking import gather_into
@@ -87,4 +87,4 @@ def _place(x: Array, values: Value, mask: Array, count: Value) -> None:
             scatter_in_range(x, apart_from(x, values), indices, "assign distinct")
     else:
         spread = mask[(..., *[None] * (x.ndim - mask.ndim))]
-        run_map(_filling(x.dtype), x.shape, [spread, x], [x], [word_of(values, x.dtype)])
+        run_map(_filling(x.dtype), x.shape, [spread, x], [x], words_of(x.dtype, values))

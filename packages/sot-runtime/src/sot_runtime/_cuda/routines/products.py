@@ -20,9 +20,10 @@ from .table import on_gpu
 
 
 @functools.cache
-def _summing_products(dtype: DType) -> Formula:
+def summing_products(dtype: DType, *factors: DType) -> Formula:
     f = FormulaBuilder()
-    return f.build(reduction=("add", f("multiply", f.load(dtype), f.load(dtype))))
+    terms = [f.cast(f.load(each), dtype) for each in factors]
+    return f.build(reduction=("add", functools.reduce(functools.partial(f, "multiply"), terms)))
 
 
 def _batch_stride(x: Array) -> int | None:
@@ -53,7 +54,9 @@ def multiply_stacks(a: Array, b: Array, result: Array) -> None:
         raise Unsupported("an array has no elements")
     if a.dtype.char not in "fdFD" or m == n == 1:
         shape, factors = (*result.shape, k), [a[..., None, :], b.mT[..., None, :, :]]
-        run_reduction(_summing_products(a.dtype), shape, [result.ndim], result, factors)
+        run_reduction(
+            summing_products(a.dtype, a.dtype, b.dtype), shape, [result.ndim], result, factors
+        )
         return
     operands = [x if _as_transpose(x) else dense_copy(x) for x in (b, a)]
     first, second = map(_as_transpose, operands)

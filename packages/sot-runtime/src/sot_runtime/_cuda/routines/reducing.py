@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from sot_runtime._lower.kernels.ops import DType
 from ..codegen.formula import Formula, FormulaBuilder
 from ..codegen.scans import scan_text
 from ..codegen.text import BLOCK, INT, WARP, Unsupported
-from ..launch import Ramp, plain_reduction, run_map, run_reduction, scalar_or_array, word_of
+from ..launch import Ramp, plain_reduction, run_map, run_reduction, scalar_or_array, words_of
 from ..layout import THREADS
 from ..memory import Array
 from ..session import current
@@ -33,6 +34,14 @@ def new_totals(
 
 def memory_order(array: Array) -> list[int]:
     return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+
+
+def sample(shape: Sequence[int], strides: Sequence[int], dtype: Any = float) -> Array:
+    """A tiny array whose axes lie in the same order, from which to learn what NumPy would do."""
+    sizes, ranks = [min(size, 2) for size in shape], sorted(set(map(abs, strides)) | {0})
+    steps = [(1 << ranks.index(abs(stride))) // 2 for stride in strides]
+    zeros = np.zeros(sum(steps) + 1, dtype)
+    return np.ndarray(sizes, dtype, zeros, 0, [step * zeros.itemsize for step in steps])
 
 
 def reduced(ufunc: str, x: Array, axes: list[int], keepdims: bool = False) -> Array:
@@ -67,7 +76,7 @@ def _reduce_strided(
     out: Out[Any],
 ) -> None:
     masks = [each for each in options if isinstance(each, np.ndarray)]
-    initials = [word_of(each, dtype) for each in options if not isinstance(each, np.ndarray)]
+    initials = words_of(dtype, *(each for each in options if not isinstance(each, np.ndarray)))
     if masks and not initials and getattr(np, ufunc).identity is None:
         raise Unsupported("NumPy needs an initial value for this reduction")
     axes, masks = [axis % x.ndim for axis in axes], [np.broadcast_to(m, x.shape) for m in masks]

@@ -13,7 +13,7 @@ from sot_runtime._lower.kernels.ops import DType
 
 from ..codegen.formula import Formula, FormulaBuilder
 from ..codegen.text import BOOL, INT, Unsupported
-from ..launch import Input, Ramp, dense_copy, may_overlap, run_map, scalar_or_array, word_of
+from ..launch import Input, Ramp, dense_copy, may_overlap, run_map, scalar_or_array, words_of
 from ..memory import Array
 from ..session import current
 from .picking import (
@@ -93,7 +93,7 @@ def scatter_in_range(x: Array, values: object, indices: list[Array], update: str
 
     def run(stage: str, targets: Sequence[Array], *more: int) -> None:
         inputs: list[Input] = [*spread, *arrays, numbers]
-        scalars = [*x.shape[: len(indices)], *([] if arrays else [word_of(values, x.dtype)])]
+        scalars = [*x.shape[: len(indices)], *([] if arrays else words_of(x.dtype, values))]
         for target in targets:
             start, strides = picking_from(target, indices)
             inputs.append(start)

@@ -10,7 +10,7 @@ from sot_runtime._lower.kernels.ops import DType
 
 from ..codegen.formula import Formula, FormulaBuilder
 from ..codegen.text import INT, Unsupported
-from ..launch import Ramp, run_map, scalar_or_array, word_of
+from ..launch import Ramp, run_map, scalar_or_array, words_of
 from ..memory import Array
 from ..session import current
 from .making import in_c_order
@@ -72,7 +72,7 @@ def _interp(keys: Value, xs: Array, ys: Array, left: Value, right: Value, out: O
     if len(xs) != len(ys) or len(xs) < 2:
         raise Unsupported("the table has fewer than two points")
     tables = [word for each in (xs, ys) for word in (device_address(each), each.strides[0])]
-    scalars = (*tables, len(xs), word_of(left, _DOUBLE), word_of(right, _DOUBLE))
+    scalars = (*tables, len(xs), *words_of(_DOUBLE, left, right))
     run_map(_interpolating(), result.shape, [keys], [result], scalars)
     out.set(result)
 
