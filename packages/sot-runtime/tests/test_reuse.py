@@ -142,3 +142,17 @@ def test_under_a_trace_function_the_plain_function_runs():
     assert result == 2.0
     assert lines == [(increment.__code__, increment.__code__.co_firstlineno + 1)]
     assert python_calls(f, 1.0) == []
+
+
+def test_a_list_that_is_empty_on_one_path_is_typed_by_the_others():
+    @sot.jit
+    def picked(sizes, room):
+        chosen = []
+        for at in range(len(sizes)):
+            if sizes[at] < room:
+                chosen.append(at)
+                room -= sizes[at]  # no longer a Python int, so the loop has two versions
+        return np.array(sorted(chosen))
+
+    assert picked(np.arange(40, dtype=np.int32), 7).tolist() == [0, 1, 2, 3]
+    assert sot.stats(picked).compiles == 1

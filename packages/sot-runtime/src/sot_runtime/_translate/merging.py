@@ -17,7 +17,7 @@ from .arrays import arithmetic
 from .core import unlike
 from .core.complex_values import in_parts
 from .core.in_graph import list_items
-from .core.kinds import weakest_layout
+from .core.kinds import Empty, ListKind, weakest_layout
 from .core.state import Frame, State
 from .core.tracer import Tracer
 from .core.values import (
@@ -381,8 +381,17 @@ class Join(_Walk):
         if None not in classes and (len(classes) > 1 or any(isinstance(v, Traced) for v in values)):
             raise Mismatch
         symbol = self._param(OBJECT)
-        if objects[0].symbol in self.t.graph.kinds:
-            self.t.graph.kinds[symbol] = self.t.graph.kinds[objects[0].symbol]
+        kinds = self.t.graph.kinds
+        if objects[0].symbol in kinds:
+            kinds[symbol] = kinds[objects[0].symbol]
+        for other in objects[1:]:  # a list that is empty on one path tells nothing of its items
+            ours, theirs = kinds.get(symbol), kinds.get(other.symbol)
+            if (
+                isinstance(ours, ListKind)
+                and isinstance(theirs, ListKind)
+                and ours.element is Empty
+            ):
+                kinds[symbol] = replace(ours, element=theirs.element)
         origins = frozenset().union(*(value.origins for value in objects))
         return Opaque(symbol, None if None in classes else objects[0].cls, origins)
 
