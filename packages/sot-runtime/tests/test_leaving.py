@@ -190,6 +190,24 @@ def test_another_threads_write_to_a_dict_is_seen():
     thread.join()
 
 
+def test_another_threads_attribute_is_seen_where_the_class_gave_it_so_far():
+    class State:
+        stop = False
+
+    @sot.jit(fullgraph=True)
+    def wait(cells, state):
+        for _ in range(FOREVER):
+            cells[0] += 1
+            if state.stop:
+                return True
+        return False
+
+    cells, state = np.zeros(2), State()
+    thread = once_spinning(cells, lambda: setattr(state, "stop", True))
+    assert wait(cells, state)
+    thread.join()
+
+
 def test_breaks_in_a_loop_keep_the_stack_flat_and_the_loop_compiled(monkeypatch):
     monkeypatch.setattr(driver, "_ROUND_TRIP", 0)  # never hand the loop to CPython
 

@@ -63,7 +63,10 @@ _UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
 
 def class_attribute(t: Tracer, cls: type, name: str) -> Value:
     """What `cls` or a base holds under `name`, read, or NULL."""
-    return t.read(t.inputs.class_attribute(cls, name))
+    found = t.read(t.inputs.class_attribute(cls, name))
+    is_data = found is not NULL and not t.holds(found, FunctionType)
+    t.shared_reads += bool(is_data and cls.__flags__ & _HEAP_TYPE)
+    return found
 
 
 def user_hook(t: Tracer, owner: Value, name: str) -> Value | None:
