@@ -1,9 +1,9 @@
 """Run a random program plain and compiled, and compare all that a caller can see.
 
-    python program_comparison.py FIRST LAST [loops]
+    python program_comparison.py FIRST LAST [loops | grids]
 
 tries those seeds, each in a process of its own, and prints every failing program, shrunk. With
-`loops`, the programs are nests of index loops.
+`loops`, the programs are nests of index loops, and with `grids`, statements on 2-D arrays.
 """
 
 import ast
@@ -19,6 +19,7 @@ import warnings
 import weakref
 
 import numpy as np
+from grid_generator import grid_program
 from loop_generator import loop_program
 from program_generator import PRELUDE, arguments, program
 
@@ -28,6 +29,20 @@ from sot_runtime._lower.host.loops import threads
 
 CALLS = 4
 FILENAME = "<random program>"
+
+
+class _Values:
+    """An array's elements. Zeros differ by their signs, and all NaNs are alike."""
+
+    def __init__(self, array):
+        is_inexact = array.dtype.kind in "fc"
+        self.array = np.where(array != array, np.nan, array) if is_inexact else array.copy()
+
+    def __eq__(self, other):
+        return isinstance(other, _Values) and self.array.tobytes() == other.array.tobytes()
+
+    def __str__(self):
+        return repr(self.array.tolist())
 
 
 def _describe(value, path, facts, seen):
@@ -41,7 +56,7 @@ def _describe(value, path, facts, seen):
     if isinstance(value, np.ndarray):
         strides = [s for s, size in zip(value.strides, value.shape, strict=True) if size > 1]
         facts[f"{path} type"] = f"{value.dtype.char} {value.shape} {value.flags.writeable=}"
-        facts[f"{path} values"] = repr(value.tolist())
+        facts[f"{path} values"] = _Values(value)
         facts[f"{path} strides"] = strides if value.size else None
     elif isinstance(value, list | tuple):
         for index, item in enumerate(value):
@@ -163,7 +178,7 @@ def shrink(source, seed, difference):
 
 
 def main(first, last, family="mixed"):
-    generate = {"mixed": program, "loops": loop_program}[family]
+    generate = {"mixed": program, "loops": loop_program, "grids": grid_program}[family]
     compiler.strict, threads.EAGERNESS = True, 1e4
     sot.jit(lambda x: x + 1)(np.ones(100))  # start LLVM once, before the forks
     failures = 0

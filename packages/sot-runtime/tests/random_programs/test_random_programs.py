@@ -1,6 +1,7 @@
 """A few random programs. To try more, and to shrink a failure, run program_comparison.py."""
 
 import pytest
+from grid_generator import grid_program
 from loop_generator import loop_program
 from program_comparison import compare
 from program_generator import program
@@ -15,10 +16,11 @@ def test_a_random_program_behaves_as_in_plain_python(seed):
     assert counters.compiles > 0
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_random_nest_of_loops_behaves_as_in_plain_python(seed):
-    difference, counters = compare(loop_program(seed), seed)
-    assert difference is None, loop_program(seed)
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("generate", [loop_program, grid_program])
+def test_random_loops_and_grids_behave_as_in_plain_python(generate, seed):
+    difference, counters = compare(generate(seed), seed)
+    assert difference is None, generate(seed)
     assert counters.compiles > 0
 
 
