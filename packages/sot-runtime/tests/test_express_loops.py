@@ -163,3 +163,15 @@ def test_an_error_state_inside_a_loop_holds_only_there(trips):
             a[i] += 1 / b[i - 1]
 
     check(guarded, (normal(N), changed(normal(N), 30, 0)))
+
+
+def test_a_nest_warns_of_an_overflow_and_not_of_an_infinity_that_it_was_given(trips):
+    def convolve(image, weights, out):
+        for i in range(len(out)):
+            for a in range(3):
+                out[i] += image[i + a] * weights[a]
+
+    image, weights, out = normal(N + 2), np.array([2.0, 3.0, 4.0]), np.zeros(N)
+    images = image, changed(image, 40, np.inf), changed(image, 40, 1e308)
+    check(convolve, *((each, weights, out) for each in images))
+    assert took(trips, VECTOR)

@@ -44,6 +44,16 @@ def _padded(width: int) -> int:
     return 1 << (width - 1).bit_length()
 
 
+def _last_of(operations: Sequence[_Operation]) -> list[_Operation]:
+    """Those that do not pass an infinity or a NaN on to another."""
+    passed_on = {
+        value
+        for operation in operations
+        for value, _ in operation.operands[: _PROPAGATES.get(operation.name, 0)]
+    }
+    return [operation for operation in operations if operation.result[0] not in passed_on]
+
+
 class FloatWatch:
     def __init__(self, out: FunctionText, watched: int, fuses: bool = False) -> None:
         self._out, self.watched = out, watched
@@ -154,21 +164,23 @@ class FloatWatch:
         is_tiny = self._apply("less", width, size, (bound, dtype))
         return self._any(self._unexplained(operation, is_tiny, "logical_not"), width)
 
+    def take_vectors(self) -> list[Typed]:
+        """Leave the vector operations to the caller: none has erred if these results are finite."""
+        if self.watched & _UNDER:
+            return []
+        vectors = [operation for operation in self.pending if operation.width > 1]
+        self.pending = [operation for operation in self.pending if operation.width == 1]
+        return [operation.result for operation in _last_of(vectors)]
+
     def emit(self, exit_label: str) -> None:
         out, operations = self._out, self.pending
         self.pending = []
-        passed_on = {
-            value
-            for operation in operations
-            for value, _ in operation.operands[: _PROPAGATES.get(operation.name, 0)]
-        }
         suspect = []
-        for operation in operations:
-            if operation.result[0] not in passed_on:
-                finite = self._apply("isfinite", operation.width, operation.result)
-                suspect.append(
-                    self._any(self._apply("logical_not", operation.width, finite), operation.width)
-                )
+        for operation in _last_of(operations):
+            finite = self._apply("isfinite", operation.width, operation.result)
+            suspect.append(
+                self._any(self._apply("logical_not", operation.width, finite), operation.width)
+            )
         underflows = [
             self._underflow(operation)
             for operation in operations

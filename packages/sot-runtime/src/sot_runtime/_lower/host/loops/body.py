@@ -136,6 +136,7 @@ class Body:
         for block in self.blocks:
             self.statements[block.label] = [s for s in rooted[block.label] if self._remains(s)]
             self._decide_exit(block)
+        self._drop_unused()
 
     def __iter__(self) -> Iterator[ApiStatement]:
         return (statement for each in self.statements.values() for statement in each)
@@ -200,6 +201,18 @@ class Body:
             return not self._find_form(statement)
         except ExpressionLimitError:
             return True
+
+    def _drop_unused(self) -> None:
+        """Such as the test of a branch that has been decided."""
+        undecided = (block for block in self.blocks if block.label not in self.decided)
+        used = {symbol for block in undecided for symbol in block.terminator.operands}
+        for statements in reversed(self.statements.values()):
+            for place, statement in reversed(list(enumerate(statements))):
+                is_silent = statement.snapshot is None and statement.op.name != "store"
+                if is_silent and used.isdisjoint(statement.outputs):
+                    del statements[place]
+                else:
+                    used.update(statement.inputs)
 
     def _can_hoist(self, statement: ApiStatement) -> bool:
         if statement.op.name == "store" or not all(map(self.is_invariant, statement.inputs)):

@@ -73,7 +73,7 @@ class Divergence:
                 self.homes |= dict.fromkeys(statement.outputs, block.label)
                 for symbol in statement.inputs:
                     self.users[symbol].add(block.label)
-            for symbol in block.terminator.operands:
+            for symbol in () if block.label in body.decided else block.terminator.operands:
                 self.users[symbol].add(block.label)
         known = None
         while known != (known := (dict(self._slopes), set(self.divergent))):
@@ -150,7 +150,7 @@ class Divergence:
                 for header in (loop.header for loop in self.loops_around(label)):
                     if (label, target) in exits[header]:
                         taken = self._leave(header, taken, exits[header], (label, target))
-                is_back = self._is_around(target, label)
+                is_back = self.is_around(target, label)
                 if not is_back:
                     arriving[target].append(taken)
                 if isinstance(end, Jump):
@@ -160,11 +160,11 @@ class Divergence:
         for symbol, home in self.homes.items():
             around = (loop.header for loop in self.loops_around(home))
             for header in self.divergent.intersection(around):
-                if not all(self._is_around(header, user) for user in self.users[symbol]):
+                if not all(self.is_around(header, user) for user in self.users[symbol]):
                     self.outliving.add(symbol)
                     self._note(symbol, None)
 
-    def _is_around(self, header: int, label: int) -> bool:
+    def is_around(self, header: int, label: int) -> bool:
         return any(loop.header == header for loop in (*self.loops_around(label), self.body.loop))
 
     def _exits(self) -> defaultdict[int, list[tuple[int, int]]]:
@@ -172,7 +172,7 @@ class Divergence:
         for block in self.body.blocks:
             for loop in self.loops_around(block.label):
                 for target in self.targets(block):
-                    if not self._is_around(loop.header, target):
+                    if not self.is_around(loop.header, target):
                         exits[loop.header].append((block.label, target))
         return exits
 

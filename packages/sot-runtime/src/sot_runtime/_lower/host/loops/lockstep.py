@@ -11,7 +11,7 @@ from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.kernels.ops import Lanes
 from sot_sir import ApiStatement, Block, Branch, Jump, Loop, Symbol
 
-from .body import indices_of
+from .body import Body, indices_of
 from .costs import cost_of
 from .divergence import EVERY_LANE, Divergence, Path, lanes_of
 from .entry import Run, Variable, lower_scalar
@@ -19,6 +19,8 @@ from .vector_memory import VectorMemory, iota
 from .vector_ops import ALL, INT, NONE, VectorOps, has_lanes
 
 _CHEAPER_THAN_A_BRANCH = 12
+_MOST_UNROLLED = 64  # statements
+_FIRST_NODE, _UNROLL = 1000, '!{!"llvm.loop.unroll.full"}'  # LLVM's metadata
 _FAR = 1 << 62
 
 
@@ -92,10 +94,11 @@ class Lockstep:
             variable.set(NONE)  # so that nothing is carried over from the last trips
         self._region(self._body.loop)
         self._ops.mask = ALL
+        self._ops.refuse_strays()
 
     # Control
 
-    def _region(self, loop: Loop) -> None:
+    def _region(self, loop: Loop, after: str | None = None) -> None:
         loop_of = self._body.program.loop_of
         members = [
             b for b in self._body.blocks if loop_of[b.label] is loop or b.label in loop.children
@@ -107,8 +110,22 @@ class Lockstep:
             if block.label in loop.children:
                 self._inner_loop(loop_of[block.label])
             else:
-                self._block(block, loop)
+                self._block(block)
+            if after is not None and block.label == loop.header:
+                self._leave_at_once(block, after)
         self._open.pop()
+
+    def _leave_at_once(self, header: Block, after: str) -> None:
+        """If the header ends its loop for all lanes together, the rest needs no test."""
+        divergence, end, out = self._divergence, header.terminator, self._h.out
+        inside = [to for to in divergence.targets(header) if divergence.is_around(header.label, to)]
+        if len(inside) == 1 and isinstance(end, Branch) and divergence.is_uniform(end.condition):
+            path, onward = divergence.paths[inside[0]], out.new_label()
+            out.line(
+                f"br i1 {self._arrivals[inside[0]].flag.get()}, label %{onward}, label %{after}"
+            )
+            out.start_block(onward)
+            self._flags[divergence.entries.get(inside[0], path)] = "1"
 
     def _reach(self, label: int, path: Path) -> None:
         """Work out the path's flag and mask, unless an earlier block has."""
@@ -121,16 +138,14 @@ class Lockstep:
                 self._flags[path] = arrivals.flag.get()
 
     @contextmanager
-    def _only_if(self, flag: str, labels: list[int]) -> Iterator[None]:
-        """Code that may be skipped, after which the values of these blocks are fetched again."""
+    def _only_if(self, flag: str, labels: list[int]) -> Iterator[str]:
+        """Code that may be skipped, or left for the label that is yielded. The values of these
+        blocks are fetched again there."""
         out = self._h.out
-        if flag == "1":
-            yield
-            return
         inside, after = out.new_label(), out.new_label()
         out.line(f"br i1 {flag}, label %{inside}, label %{after}")
         out.start_block(inside)
-        yield
+        yield after
         out.line(f"br label %{after}")
         out.start_block(after)
         for label in labels:
@@ -142,24 +157,36 @@ class Lockstep:
         entry, path = self._divergence.entries[header], self._divergence.paths[header]
         arrivals, blocks = self._arrivals[header], self._body.program.blocks_in(loop)
         self._reach(header, entry)
-        with self._only_if(self._flags[entry], [block.label for block in blocks]):
+        with self._only_if(self._flags[entry], [block.label for block in blocks]) as after:
             arrivals.mask.set(self._masks[lanes_of(entry)])
-            top, again, after = (out.new_label() for _ in range(3))
+            top, again = out.new_label(), out.new_label()
             out.line(f"br label %{top}")
             out.start_block(top)
             self._flags[path], self._masks[path] = "1", arrivals.mask.get()
-            self._region(loop)
+            self._region(loop, after)
             is_divergent = header in self._divergence.divergent
             goes_on = self._ops.any(arrivals.mask.get()) if is_divergent else arrivals.flag.get()
             out.line(f"br i1 {goes_on}, label %{again}, label %{after}")
             out.start_block(again)
-            # A lane that Python would never have reached may never stop.
-            self._fuel.set(left := out.value(f"sub i64 {self._fuel.get()}, 1"))
-            h.require(out.value(f"icmp ne i64 {left}, 0"), None)
-            out.line(f"br label %{top}")
-            out.start_block(after)
+            if not is_divergent and self._is_tiny(loop):
+                out.declare(
+                    f"{(node := f'!{_FIRST_NODE + header}')} = distinct !{{{node}, {_UNROLL}}}"
+                )
+                out.line(f"br label %{top}, !llvm.loop {node}")
+            else:  # a lane that Python would never have reached may never stop
+                self._fuel.set(left := out.value(f"sub i64 {self._fuel.get()}, 1"))
+                h.require(out.value(f"icmp ne i64 {left}, 0"), None)
+                out.line(f"br label %{top}")
+            out.start_block(out.new_label())
 
-    def _block(self, block: Block, loop: Loop) -> None:
+    def _is_tiny(self, loop: Loop) -> bool:
+        program = self._body.program
+        if loop.children or not loop.induction_variables:
+            return False
+        inner = Body(program, loop)
+        return inner.most_trips <= 8 and inner.most_trips * len(list(inner)) <= _MOST_UNROLLED
+
+    def _block(self, block: Block) -> None:
         h, ops, divergence, label = self._h, self._ops, self._divergence, block.label
         path, statements = divergence.paths[label], self._body.statements[label]
         self._reach(label, path)
@@ -177,7 +204,7 @@ class Lockstep:
                 self.define(param, self._incoming[param].get())
             for statement in statements:
                 self._statement(statement)
-            h.settle_floats()
+            self._settle_floats()
             h.watch.mask = None
             self._terminator(block, flag if is_harmless else "1")
             for symbol, variable in self._kept[label].items():
@@ -187,6 +214,12 @@ class Lockstep:
                         self._lanes(symbol), value, variable.get()
                     )
                 variable.set(value)
+
+    def _settle_floats(self) -> None:
+        """In a nest, it takes too much code to tell an error from an infinity that was given."""
+        for value, dtype in self._h.watch.take_vectors() if self._body.loop.children else ():
+            self._ops.keep_finite(self._ops.lanes(dtype), value)
+        self._h.settle_floats()
 
     def _arrive(self, label: int, flag: str, mask: str) -> None:
         arrivals = self._arrivals[label]
@@ -314,6 +347,6 @@ class Lockstep:
             value, h.values = h.values[result], whole
             return value
 
-        h.settle_floats()
+        self._settle_floats()
         operands = [(self._lanes(symbol), pairs[symbol]) for symbol in differing]
         return self._lanes(result).patched(NONE, self._ops.mask, one_lane, *operands)

@@ -171,12 +171,18 @@ class _Writer:
         for param, partial in self._partial_sums.items():
             partial.set(self._nothing(param))
             self._keep_bounded(param)
-        top, whole, repeating, refused, done = (out.new_label() for _ in range(5))
+        stretch, top, whole, ended, repeating, refused, done = (out.new_label() for _ in range(7))
+        position = Variable(h, "i64")
+        out.line(f"br label %{stretch}")
+
+        # The last vector gets a stretch of its own, so that addresses rise evenly in each.
+        out.start_block(stretch)
+        position.set(start := run.extreme("smin", run.taken.get(), last_start))
+        repeats = out.value(f"sub i64 {run.taken.get()}, {start}")
         out.line(f"br label %{top}")
 
         out.start_block(top)
-        h.diversion, taken = refused, run.taken.get()
-        trip = run.extreme("smin", taken, last_start)
+        h.diversion, trip = refused, position.get()
         for param in plan.body.carried:
             if param in plan.sums:
                 self._keep_bounded(param)
@@ -185,25 +191,28 @@ class _Writer:
             )
         self._lockstep.write(trip)
         self._require_steady()
-        is_whole = out.value(f"icmp sle i64 {taken}, {last_start}")
+        is_whole = out.value(f"icmp eq i64 {repeats}, 0")
         out.line(f"br i1 {is_whole}, label %{whole}, label %{repeating}, {LIKELY}")
 
         out.start_block(whole)
         self._commit(ALL)
-        run.taken.set(following := out.value(f"add nuw nsw i64 {taken}, {width}"))
+        run.taken.set(following := out.value(f"add nuw nsw i64 {trip}, {width}"))
+        position.set(following)
         has_fuel = out.value(f"icmp sgt i64 {self._fuel.get()}, {_FUEL // 2}")
-        goes_on = out.value(
-            f"and i1 {has_fuel}, {out.value(f'icmp slt i64 {following}, {run.count}')}"
-        )
-        out.line(f"br i1 {goes_on}, label %{top}, label %{done}")
+        h.unless(has_fuel, done)
+        fits = out.value(f"icmp sle i64 {following}, {last_start}")
+        out.line(f"br i1 {fits}, label %{top}, label %{ended}")
+        out.start_block(ended)
+        has_more = out.value(f"icmp slt i64 {following}, {run.count}")
+        out.line(f"br i1 {has_more}, label %{stretch}, label %{done}")
 
         out.start_block(repeating)
-        repeats = self._ops.splat(out.value(f"sub i64 {taken}, {trip}"), INT)
-        self._commit(self._ops.lanes(INT).compare("ge", iota(width), repeats))
+        self._commit(self._ops.lanes(INT).compare("ge", iota(width), self._ops.splat(repeats, INT)))
         run.taken.set(run.count)
         out.line(f"br label %{done}")
 
         out.start_block(refused)
+        self._ops.forget_strays()
         run.pause.set(str(width - 1))  # until the lane that was the cause has passed
         out.line(f"br label %{done}")
         out.start_block(done)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +15,7 @@ from sot_sir import ApiStatement
 from ..fastmath import MATH_IN_LINE
 from ..function import HostFunction
 from ..scalars import AS_UFUNC, evaluate
+from .entry import Variable
 from .program import Program
 
 BOOL, INT, FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
@@ -68,6 +68,7 @@ class VectorOps:
         self._h, self._program, self.width = h, program, width
         self.mask = ALL  # the lanes that count. The others hold anything.
         self.flags = self.lanes(BOOL)
+        self._strays: dict[DType, Variable] = {}  # not zero in lanes that have not stayed finite
 
     def lanes(self, dtype: DType) -> Lanes:
         return Lanes(self._h.out, dtype, self.width, strict=False)
@@ -101,6 +102,25 @@ class VectorOps:
         self.refuse(x.fcmp("uge", x.intrinsic("fabs", value), x.number(size)))
         return value
 
+    def keep_finite(self, x: Lanes, value: str) -> str:
+        """This is only noted, until `refuse_strays`."""
+        bits = x.integers()
+        if x.dtype not in self._strays:
+            self._strays[x.dtype] = Variable(self._h, bits.type)
+        nan_or_zero = x.convert("bitcast", x.arithmetic("fsub", value, value), bits)
+        strays = self._strays[x.dtype]
+        strays.set(bits.binary("or", strays.get(), self.merged(bits, nan_or_zero, NONE)))
+        return value
+
+    def refuse_strays(self) -> None:
+        for dtype, strays in self._strays.items():
+            self.refuse(self.lanes(dtype).integers().truth(strays.get()))
+        self.forget_strays()
+
+    def forget_strays(self) -> None:
+        for strays in self._strays.values():
+            strays.set(NONE)
+
     def write(self, statement: ApiStatement, values: Sequence[str]) -> str:
         name, dtypes = statement.op.name, [type_of(symbol).dtype for symbol in statement.inputs]
         x = self.lanes(dtypes[-1])
@@ -123,7 +143,7 @@ class VectorOps:
             case "py_pow":
                 exponent = float(self._program.constant(statement.inputs[1]))
                 base = self.merged(x, values[0], x.number(1))
-                return self.keep_below(x, libm.power(x, base, exponent), math.inf)
+                return self.keep_finite(x, libm.power(x, base, exponent))
             case "cast" | "py_cast":
                 self._check_cast(statement, x, values[0], result)
                 op: str | None = "cast"
@@ -146,7 +166,7 @@ class VectorOps:
             self._check_overflow(op, x, values)
         value = self._apply(op, dtypes, result, values)
         if name == "py_math":
-            self.keep_below(x, value, math.inf)
+            self.keep_finite(x, value)
         elif not is_python and statement.snapshot is not None:
             operands = list(zip(values, dtypes, strict=True))
             self._h.watch.add(op, (value, result), operands, self.width)
