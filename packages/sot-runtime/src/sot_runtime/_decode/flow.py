@@ -1,6 +1,6 @@
 """Control flow of decoded code: loops, the order of translation, liveness and cold paths."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ class Loop:
     first: int
     last: int  # the rank at which back edges wait, after the whole body
     assigned: frozenset[int]  # the local slots that the body stores to
+    assigned_cells: frozenset[int]
 
 
 def successors_of(instructions: Sequence[Instruction]) -> Successors:
@@ -57,9 +58,8 @@ def _loop_bodies(place: dict[int, int], predecessors: dict[int, list[int]]) -> d
     return bodies
 
 
-def _assigned(instruction: Instruction) -> list[int]:
-    stores = (Opcode.STORE_LOCAL, Opcode.DELETE_LOCAL)
-    return [slot for opcode, slot in instruction.steps if opcode in stores]
+def _assigned(body: Iterable[Instruction], *stores: Opcode) -> frozenset[int]:
+    return frozenset(slot for each in body for opcode, slot in each.steps if opcode in stores)
 
 
 def order_and_loops(
@@ -90,7 +90,8 @@ def order_and_loops(
         header: Loop(
             rank_of[keys[header]],
             rank_of[ends[header]],
-            frozenset(slot for index in body for slot in _assigned(instructions[index])),
+            _assigned((instructions[i] for i in body), Opcode.STORE_LOCAL, Opcode.DELETE_LOCAL),
+            _assigned((instructions[i] for i in body), Opcode.STORE_CELL),
         )
         for header, body in bodies.items()
     }

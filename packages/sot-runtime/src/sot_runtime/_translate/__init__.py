@@ -34,6 +34,7 @@ from .python import (  # noqa: F401
     iterator_rules,
     python_builtins,
     python_methods,
+    random_rules,
     text_rules,
 )
 from .python.calls import new_frame

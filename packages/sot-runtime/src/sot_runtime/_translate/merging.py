@@ -20,6 +20,7 @@ from .core.in_graph import list_items
 from .core.kinds import Empty, ListKind, weakest_layout
 from .core.state import Frame, State
 from .core.tracer import Tracer
+from .core.unlike import Boxing
 from .core.values import (
     BOOL,
     FALSE,
@@ -239,7 +240,9 @@ class _Walk:
     def _entries(self, records: Sequence[Record], complete: bool) -> dict[Any, Value]:
         if complete:
             is_dict = records[0].cls is dict
-            tables = [containers.all_entries(self.t, r) if is_dict else r.entries for r in records]
+            tables = [
+                containers.noted_entries(self.t, r) if is_dict else r.entries for r in records
+            ]
             keys = _only([list(table) for table in tables])
         else:
             keys = list({key: None for record in records for key in record.entries})
@@ -279,13 +282,15 @@ def _jump(
 class Join(_Walk):
     """The most exact state that describes all of `states`. Making it emits nothing."""
 
-    def __init__(self, t: Tracer, states: Sequence[State], real: int, boxes: bool = False) -> None:
+    def __init__(
+        self, t: Tracer, states: Sequence[State], real: int, boxing: Boxing = Boxing.NEVER
+    ) -> None:
         """Only the first `real` states lead here. The rest just widen the result.
 
-        With `boxes`, numbers of unlike classes merge too, as objects.
+        `boxing` says whether numbers of unlike classes merge too, as objects.
         """
         super().__init__(t, states)
-        self.boxes = boxes
+        self.boxing = boxing
         self.params: list[Symbol] = []
         self.fresh_sizes: set[DimExpr] = set()
         self._leaves: dict[tuple[Hashable, ...], tuple[Value, Sequence[Value]]] = {}
@@ -339,7 +344,7 @@ class Join(_Walk):
 
     def _parameter_for(self, values: Sequence[Value]) -> Value:
         present = [value for value in values if value is not _HOLE]
-        if form := unlike.common_form(self.t, present, self.boxes):
+        if form := unlike.common_form(self.t, present, self.boxing):
             return replace(form, symbol=self._param(OBJECT))
         if any(map(unlike.is_undecided, present)):
             raise Mismatch
@@ -446,8 +451,8 @@ class Fit(_Walk):
             cls = type(value.value) if isinstance(value, Const) else getattr(value, "cls", None)
             if parameter.cls not in (None, cls):
                 raise Mismatch
-            boxes = self._header.boxes
-            if parameter.alternatives and not unlike.admits(self.t, parameter, value, boxes):
+            boxing = self._header.boxing
+            if parameter.alternatives and not unlike.admits(self.t, parameter, value, boxing):
                 raise Mismatch
             return parameter
         assert isinstance(parameter, Traced)

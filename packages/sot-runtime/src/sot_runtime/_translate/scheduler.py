@@ -12,6 +12,7 @@ from .core.exits import Then
 from .core.state import State
 from .core.stops import Break, NeedsValue, Raises, Unroll, Unsupported
 from .core.tracer import Tracer
+from .core.unlike import Boxing
 from .core.values import (
     NULL,
     OBJECT,
@@ -34,7 +35,15 @@ Position = tuple[int, ...]
 
 MAX_INSTRUCTIONS = 60_000
 MAX_VERSIONS = 8  # of one instruction, for paths whose values cannot merge
-MAX_LOOP_VERSIONS = 4  # of one loop, for values that change type from trip to trip
+# For each version of a loop whose values change type from trip to trip.
+_BOXING = (
+    Boxing.NEVER,
+    Boxing.IF_UNSETTLED,
+    Boxing.IF_UNSETTLED,
+    Boxing.IF_UNSETTLED,
+    Boxing.ALWAYS,
+)
+MAX_LOOP_VERSIONS = len(_BOXING)
 _MAX_GENERATOR_STEPS = 256  # taken one by one at one place, in all
 _MAX_WIDENINGS = 12
 
@@ -150,10 +159,10 @@ class Scheduler:
 
     # Joins
 
-    def _join(self, states: list[State], real: int, boxes: bool = False) -> Join | None:
+    def _join(self, states: list[State], real: int, boxing: Boxing = Boxing.NEVER) -> Join | None:
         while True:
             try:
-                return Join(self._t, states, real, boxes)
+                return Join(self._t, states, real, boxing)
             except Break:
                 return None
             except Mismatch as mismatch:
@@ -169,18 +178,18 @@ class Scheduler:
                     else:
                         self._t.box(ref)
 
-    def _merged(self, paths: list[_Path], boxes: bool = False) -> list[_Path]:
+    def _merged(self, paths: list[_Path], boxing: Boxing = Boxing.NEVER) -> list[_Path]:
         if len(paths) == 1 or not any(path.may_merge for path in paths):
             return paths
         arrived = paths
         groups: list[list[_Path]] = []
         joins: list[Join | None] = []
-        if whole := self._join([path.state for path in paths], len(paths), boxes):
+        if whole := self._join([path.state for path in paths], len(paths), boxing):
             groups, joins, paths = [paths], [whole], []
         for path in paths:
             for index, group in enumerate(groups):
                 states = [member.state for member in (*group, path)]
-                if join := self._join(states, len(states), boxes):
+                if join := self._join(states, len(states), boxing):
                     group.append(path)
                     joins[index] = join
                     break
@@ -188,8 +197,8 @@ class Scheduler:
                 groups.append([path])
                 joins.append(None)
 
-        if len(groups) > MAX_VERSIONS and not boxes:
-            return self._merged(arrived, boxes=True)
+        if len(groups) > MAX_VERSIONS and boxing is Boxing.NEVER:
+            return self._merged(arrived, Boxing.ALWAYS)
         merged = []
         for group, join in zip(groups, joins, strict=True):
             if join is not None:
@@ -236,7 +245,7 @@ class Scheduler:
             self._give_up(state, "unstable-loop", "a value keeps changing type in this loop")
             return
 
-        depth = len(t.unrollable)
+        depth, in_short_loop, t.in_short_loop = len(t.unrollable), t.in_short_loop, few
         t.unrollable += [position] * few
         try:
             if self._close_loop(region, path, may_peel=few):
@@ -247,6 +256,7 @@ class Scheduler:
             self._unrolled.add(position)
         finally:
             del t.unrollable[depth:]
+            t.in_short_loop = in_short_loop
         self._step(region, path)
 
     def _close_loop(self, region: _Region, path: _Path, may_peel: bool) -> bool:
@@ -257,10 +267,12 @@ class Scheduler:
         """
         t, entry = self._t, path.state.copy()
         loop, prefix = entry.frame.code.loops[entry.frame.pc], entry.position[:-1]
+        if not may_peel:
+            self._expect_growth(entry)
         witnesses = [self._expected_change(entry, loop)]
-        boxes = path.loop_version >= MAX_LOOP_VERSIONS - 2  # a value does not settle on a class
+        boxing = _BOXING[path.loop_version]
         for widenings in range(_MAX_WIDENINGS, -1, -1):
-            joined = self._join([entry, *witnesses], 1, boxes)
+            joined = self._join([entry, *witnesses], 1, boxing)
             assert joined is not None
             header = joined
             body, shared_reads = _Region(prefix, loop), t.shared_reads
@@ -274,7 +286,7 @@ class Scheduler:
             for state, fit in zip(body.back, fits, strict=True):
                 if fit is None and widenings:
                     trial = [each.copy() for each in (entry, *witnesses, state)]
-                    if self._join(trial, 1, boxes):
+                    if self._join(trial, 1, boxing):
                         entry, *witnesses = trial
             if len(witnesses) == known:
                 break
@@ -299,6 +311,17 @@ class Scheduler:
             return Fit(self._t, header, state)
         except (Mismatch, Break):
             return None
+
+    def _expect_growth(self, entry: State) -> None:
+        """A comprehension keeps its list just under its iterator. Knowing that saves an attempt."""
+        t, frame = self._t, entry.frame
+        steps = frame.instruction.arg if frame.instruction.opcode is Opcode.FOR_ITER else None
+        if steps is None or len(frame.stack) <= steps:
+            return
+        made = frame.stack[-steps - 1]
+        t.begin(entry)
+        if isinstance(made, Ref) and t.holds(made, list) and t.record(made).items == ():
+            containers.to_run_time(t, made)
 
     def _expected_change(self, entry: State, loop: Loop) -> State:
         """The entry state with new values wherever the loop assigns, which saves an attempt."""
@@ -330,6 +353,9 @@ class Scheduler:
         live = -1 if t.unclosed(state) else state.frame.code.live[state.frame.pc]
         for slot in loop.assigned:
             state.set_local(slot, changed(state.frame.locals[slot]) if live >> slot & 1 else NULL)
+        for cell in (state.frame.locals[slot] for slot in loop.assigned_cells):
+            if isinstance(cell, Ref) and t.record(cell).symbol is None:
+                t.update(cell, entries={k: changed(v) for k, v in t.record(cell).entries.items()})
         if state.frame.instruction.opcode is Opcode.FOR_ITER:
             step(state.frame.iterator)
         return state

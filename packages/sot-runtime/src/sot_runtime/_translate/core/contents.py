@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from sot_sir import Symbol
 
-from .in_graph import element_kind, kind_of_value
+from .in_graph import kind_of_value
 from .kinds import (
     Contents,
     Empty,
@@ -74,9 +74,10 @@ def stored_kind(t: Tracer, value: Value, depth: int = 0) -> Kind:
         return either(kind_of(python_class(value.type)()), kind_of_value(t, value))
     if isinstance(value, Composite) and is_tuple(value):
         return TupleKind(value.cls, tuple(stored_kind(t, part, depth + 1) for part in value.parts))
-    if isinstance(value, Ref) and t.holds(value, list):
-        return replace(described(t, value, depth), element=element_kind(t, value))
-    return kind_of_value(t, value)
+    kind = kind_of_value(t, value)
+    if isinstance(value, Ref) and isinstance(kind, ListKind):
+        return replace(kind, contents=described(t, value, depth).contents)
+    return kind
 
 
 def _revise(t: Tracer, contents: Contents) -> None:

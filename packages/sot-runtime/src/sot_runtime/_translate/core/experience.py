@@ -19,6 +19,7 @@ class Experience:
     revisions: int = 0  # of `results`, by what the program was seen to store
     # A list was edited after it was found in a run-time container, so it may be any real list.
     edits_found_lists: bool = False
+    edits_found_dicts: bool = False  # likewise, but never under a string
     tells_tuples_apart: bool = False  # the program compares tuples by identity
     bad_initialisers: set[CodeType] = field(default_factory=set)  # they return something
     inlines_libraries: bool = True

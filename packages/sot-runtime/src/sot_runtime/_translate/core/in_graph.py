@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +22,7 @@ from .kinds import (
     ListKind,
     TupleKind,
     contents_of,
+    is_data_table,
     is_plain_class,
     is_plain_kind,
     kind_of,
@@ -105,6 +106,10 @@ def kind_of_value(t: Tracer, value: Value, depth: int = 0) -> Kind:
             return kind_of(value.cls())
         case Ref() if t.holds(value, list) and depth < MAX_RANK:
             return ListKind(element_kind(t, value, depth + 1))
+        case Ref() if t.holds(value, dict) and depth < MAX_RANK:
+            record = t.record(value)
+            if record.complete and is_data_table(record.entries):
+                return ListKind(element_kind(t, value, depth + 1), cls=dict)
     return None
 
 
@@ -116,7 +121,9 @@ def element_kind(t: Tracer, container: Value, depth: int = 0) -> Kind:
     symbol = container.symbol if isinstance(container, Opaque) else None
     if isinstance(container, Ref):
         record = t.record(container)
-        held = record.entries.values() if record.cls is dict and not record.static else record.items
+        held: Iterable[Value] | None = record.items
+        if record.cls is dict:
+            held = None if record.static else record.entries.values()
         if record.complete and held is not None:
             return likeliest(kind_of_value(t, item, depth) for item in held)
         if (symbol := record.symbol) is not None and not record.complete:

@@ -6,6 +6,7 @@ import itertools
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from random import Random
 from types import BuiltinMethodType, CellType, FunctionType, MemberDescriptorType, MethodType
 from typing import Any
 
@@ -68,7 +69,7 @@ def class_entry(cls: type, name: str) -> Any:
 
 def _has_fixed_methods(cls: type) -> bool:
     return (
-        cls in (np.ndarray, np.ufunc, list, dict, defaultdict)
+        cls in (np.ndarray, np.ufunc, list, dict, defaultdict, Random)
         or cls in OPAQUE_CLASSES
         or is_plain_class(cls)
     )

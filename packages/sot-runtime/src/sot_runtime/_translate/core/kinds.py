@@ -51,6 +51,7 @@ class ListKind:
 
     element: Kind  # the likeliest, which is `Empty` until an element has been seen
     found: bool = False  # taken out of a container, so it may be known by another route too
+    cls: type = list  # or dict
     contents: Contents = field(default_factory=Contents, compare=False, repr=False)
 
 
@@ -88,6 +89,11 @@ def is_named_tuple(cls: type) -> bool:
     )
 
 
+def is_data_table(keys: Iterable[Any]) -> bool:
+    """A dict with names for keys is more likely a record, whose entries are best known."""
+    return not any(isinstance(key, str) for key in itertools.islice(keys, _SAMPLED_ITEMS))
+
+
 def kind_of(value: Any, static_size: int = 1, depth: int = 0) -> Kind:
     """The kind of a real object. Sizes from 1 to `static_size` are expected to stay."""
     cls = type(value)
@@ -100,6 +106,8 @@ def kind_of(value: Any, static_size: int = 1, depth: int = 0) -> Kind:
         return MetaTensor(value.dtype, shape, DataLayout.of(value))
     if cls is list:
         return contents_of(value, static_size, depth)
+    if cls is dict and is_data_table(value):
+        return replace(contents_of(value, static_size, depth), cls=dict)
     if cls is tuple or is_named_tuple(cls):
         if len(value) > MAX_TUPLE:
             return None
@@ -144,7 +152,7 @@ def class_of_kind(kind: Kind) -> type:
             return np.ndarray
         return python_class(kind) if is_python(kind) else kind.dtype.type
     if isinstance(kind, TupleKind | ListKind):
-        return kind.cls if isinstance(kind, TupleKind) else list
+        return kind.cls
     assert isinstance(kind, type)
     return kind
 
@@ -209,7 +217,7 @@ def common_kind(a: Kind, b: Kind) -> Kind:
         if a.cls is not b.cls or len(a.parts) != len(b.parts):
             return None
         return TupleKind(a.cls, tuple(map(common_kind, a.parts, b.parts)))
-    if isinstance(a, ListKind) and isinstance(b, ListKind):
+    if isinstance(a, ListKind) and isinstance(b, ListKind) and a.cls is b.cls:
         return replace(b, element=common_kind(a.element, b.element), found=a.found or b.found)
     return a if a is b else None
 

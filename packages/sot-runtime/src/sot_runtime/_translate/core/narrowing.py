@@ -25,7 +25,7 @@ from .kinds import (
 )
 from .standard_library import OPAQUE_CLASSES
 from .stops import NeedsValue
-from .values import NONE, Composite, Opaque, Record, Traced, Value, is_traced
+from .values import NONE, RUN_TIME, Composite, Opaque, Record, Traced, Value, is_traced
 
 if TYPE_CHECKING:
     from .tracer import Tracer
@@ -52,6 +52,8 @@ def _opened(t: Tracer, value: Opaque, kind: Kind, miss: Snapshot | None) -> Valu
         return Composite(cls, tuple(pair), whole=symbol)
     if cls not in OPAQUE_CLASSES:
         t.graph.kinds[symbol] = kind
+    if cls is dict:
+        return t.allocate(Record(dict, static=RUN_TIME, symbol=symbol))
     if isinstance(kind, ListKind):
         return t.allocate(Record(list, items=None, symbol=symbol))
     if isinstance(kind, TupleKind):

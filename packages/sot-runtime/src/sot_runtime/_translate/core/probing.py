@@ -104,7 +104,7 @@ class _Sampler:
             return 1 + self.variant if plain_int else self.of_type(kind)
         if isinstance(kind, TupleKind):
             return tuple.__new__(kind.cls, map(self.of_kind, kind.parts))
-        if isinstance(kind, ListKind) and kind.element is not Empty:
+        if isinstance(kind, ListKind) and kind.cls is list and kind.element is not Empty:
             return [self.of_kind(kind.element)] * (6, 12)[self.variant]
         if kind in (str, int, complex):
             return kind(1)
@@ -152,7 +152,7 @@ class _Sampler:
         """The samples are all in C order, so claim less where the real arguments may not be."""
         if isinstance(kind, TupleKind):
             return TupleKind(kind.cls, tuple(map(self.loosened, kind.parts, result)))
-        if isinstance(kind, ListKind) and result:
+        if isinstance(kind, ListKind) and kind.cls is list and result:
             return ListKind(self.loosened(kind.element, result[0]))
         if not isinstance(kind, MetaTensor) or not isinstance(result, np.ndarray):
             return kind

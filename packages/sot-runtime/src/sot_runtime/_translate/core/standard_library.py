@@ -47,7 +47,7 @@ ITERATORS: frozenset[type] = frozenset(
 # Compiled code works on these only through calls, and notes nothing of what they hold.
 OPAQUE_CLASSES = CONTAINERS | ITERATORS | VIEWS | {threading.local}
 
-_INLINED_MODULES = frozenset({"colorsys", "contextlib"})
+_INLINED_MODULES = frozenset({"colorsys", "contextlib", "random"})
 _INLINED_NUMPY = ("numpy.polynomial", "numpy.lib._", "numpy.linalg._", "numpy.fft._")
 # Their arrays and tables are wrappers, many calls deep, around code that cannot be seen.
 _NEVER_INLINED = frozenset({"astropy", "dask", "pandas", "pint", "polars", "xarray"})

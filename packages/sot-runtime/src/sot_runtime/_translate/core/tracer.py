@@ -58,6 +58,7 @@ class Tracer:
         self.graph, self.inputs, self.experience, self.policy = graph, inputs, experience, policy
         self.shared_reads = 0  # of data that another thread or a signal handler could change
         self.unrollable: list[tuple[int, ...]] = []  # the enclosing loops of few, known trips
+        self.in_short_loop = False  # whether the innermost loop is one of those
         self.closes_generators = False  # whether one has ever stood in a `try`
         self.recursive_calls = 0
         self.blended: set[Value] = set()  # merged tuples and the like, whose identity is lost

@@ -124,6 +124,8 @@ class Record:
     complete: bool = True
 
 
+RUN_TIME = "run-time"  # marks the record of a dict whose keys only the run knows
+
 NULL = Const(_frames.NULL)  # an empty slot, or an entry that is absent
 NONE = Const(None)
 TRUE, FALSE = Const(True), Const(False)

@@ -50,6 +50,7 @@ from ..core.values import (
 from . import complex_rules, containers, polyfills
 from .calls import call, class_attribute, has_own_class, is_generated, polyfill
 from .exception_objects import FIELDS, is_virtual_exception, set_field
+from .python_methods import FROM_KEYS
 
 _METHOD_TYPES = (MethodDescriptorType, WrapperDescriptorType)
 _BINDS_LIKE_A_FUNCTION = (FunctionType, _frames.JitFunction, *_METHOD_TYPES)
@@ -224,6 +225,8 @@ def _of_class(t: Tracer, cls: type, name: str) -> Result:
         or class_entry(type(cls), "__getattribute__") is not type.__getattribute__
     ):
         raise _unseen(cls, name)
+    if cls is dict and name == "fromkeys":
+        return Const(FROM_KEYS)
     found = t.inputs.class_attribute(cls, name)
     if found is NULL and class_entry(type(cls), name) is class_entry(type(cls), "__getattr__"):
         return NULL

@@ -21,6 +21,7 @@ from ..core.tracer import Tracer
 from ..core.values import (
     NONE,
     NULL,
+    RUN_TIME,
     Const,
     Cursor,
     Record,
@@ -34,10 +35,10 @@ from . import tables
 from .accessors import access, stored
 
 MAX_KNOWN_KEYS = 64
-_RUN_TIME = "run-time"  # marks the record of a dict whose keys only the run knows
 _ACCESSORS: dict[tuple[str, int], Callable[..., Value]] = {  # by a method's name and arguments
     ("__getitem__", 1): tables.look_up,
     ("__setitem__", 2): tables.store,
+    ("setdefault", 2): tables.set_default,
     ("get", 1): tables.get,
     ("get", 2): tables.get,
 }
@@ -84,11 +85,36 @@ def dict_key(t: Tracer, ref: Ref, value: Value) -> Any:
     if not in_graph.is_literal(t, value) and is_plain_kind(in_graph.element_kind(t, ref)):
         t.wish_unrolled()
         raise _unknown_key()
-    return key_of(t, value)
+    key = key_of(t, value)
+    if _may_be_edited(t, t.record(ref)) and not isinstance(key, str):
+        raise _unknown_key()
+    return key
+
+
+def _may_be_edited(t: Tracer, record: Record) -> bool:
+    return record.symbol is not None and t.experience.edits_found_dicts
+
+
+def _is_found(t: Tracer, ref: Ref) -> bool:
+    symbol = t.record(ref).symbol
+    kind = None if symbol is None else t.graph.kinds.get(symbol)
+    return isinstance(kind, ListKind) and kind.found
+
+
+def _may_edit(t: Tracer, ref: Ref, keys: Sequence[Value]) -> bool:
+    """A dict from a container may be any dict. Namespaces are safe while no key is a string."""
+    if not _is_found(t, ref):
+        return True
+    if not keys or issubclass(t.class_of(keys[0]), str):
+        return False
+    if not t.experience.edits_found_dicts:
+        t.experience.edits_found_dicts = True
+        raise Restart
+    return True
 
 
 def is_run_time(record: Record) -> bool:
-    return record.cls is dict and record.static == _RUN_TIME
+    return record.cls is dict and record.static == RUN_TIME
 
 
 def dict_in_graph(t: Tracer, ref: Ref, name: str, args: Sequence[Value]) -> Value | None:
@@ -98,6 +124,8 @@ def dict_in_graph(t: Tracer, ref: Ref, name: str, args: Sequence[Value]) -> Valu
         return None
     in_graph.require_plain(t, "a dict", args[:1])
     if name not in ("__getitem__", "get", "copy"):
+        if not _may_edit(t, ref, args[:1] if keyed else ()):
+            return None
         _refuse_while_iterated(t, ref)
         to_run_time(t, ref)
     t.shared_reads += t.record(ref).external
@@ -108,7 +136,7 @@ def dict_in_graph(t: Tracer, ref: Ref, name: str, args: Sequence[Value]) -> Valu
         note_elements(t, ref, args[1:] or [NONE], *args[:1])
     if name == "copy":
         t.graph.kinds[symbol] = replace(described(t, ref), found=False)
-        return t.allocate(Record(dict, static=_RUN_TIME, symbol=symbol))
+        return t.allocate(Record(dict, static=RUN_TIME, symbol=symbol))
     if name in ("__setitem__", "__delitem__", "clear", "update"):
         return NONE
     if name == "popitem":
@@ -122,7 +150,8 @@ def store_item(t: Tracer, ref: Ref, key: Value, value: Value) -> None:
     except Unsupported:
         raise
     except Break:
-        dict_in_graph(t, ref, "__setitem__", [key, value])
+        if dict_in_graph(t, ref, "__setitem__", [key, value]) is None:
+            raise
 
 
 def _known(t: Tracer, ref: Ref) -> Record:
@@ -146,6 +175,12 @@ def get_entry(t: Tracer, ref: Ref, key: Any) -> Value:
 
 def all_entries(t: Tracer, record: Record) -> dict[Any, Value]:
     """Every entry of a dict, in order."""
+    if record.cls is dict and _may_be_edited(t, record):
+        raise _unknown_key()
+    return noted_entries(t, record)
+
+
+def noted_entries(t: Tracer, record: Record) -> dict[Any, Value]:
     if is_run_time(record):
         raise _unknown_key()
     if record.complete or record.symbol is None:
@@ -209,7 +244,7 @@ def to_run_time(t: Tracer, ref: Ref) -> None:
     known.contents.keys = either(known.contents.keys, *(stored_kind(t, key) for key in keys))
     t.graph.kinds[symbol] = replace(known, element=likeliest([known.element, expected]))
     if t.holds(ref, dict):
-        t.update(ref, entries={}, static=_RUN_TIME, complete=True)
+        t.update(ref, entries={}, static=RUN_TIME, complete=True)
     else:
         t.update(ref, items=None, complete=True)
 
@@ -220,9 +255,7 @@ def run_time_list(t: Tracer, symbol: Symbol, element: Kind) -> Ref:
 
 
 def before_edit(t: Tracer, ref: Ref) -> None:
-    symbol = t.record(ref).symbol
-    kind = None if symbol is None else t.graph.kinds.get(symbol)
-    if isinstance(kind, ListKind) and kind.found and not t.experience.edits_found_lists:
+    if _is_found(t, ref) and not t.experience.edits_found_lists:
         t.experience.edits_found_lists = True
         raise Restart
 

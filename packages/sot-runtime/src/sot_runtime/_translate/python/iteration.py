@@ -33,7 +33,7 @@ from ..core.values import (
     is_tuple,
     tuple_of,
 )
-from . import accessors, complex_rules, containers
+from . import accessors, complex_rules, containers, picking
 
 MAX_UNROLLED = 64  # items of Python structure
 MAX_UNROLLED_TRIPS = 32  # of a loop that could also stay a loop
@@ -86,6 +86,8 @@ def item_at(t: Tracer, sequence: Value, index: Value) -> Value:
         if known is not None and -len(items) <= known.value < len(items):
             item: Value = items[known.value]
             return item
+        if not t.in_short_loop and (picked := picking.pick(t, items, index)):
+            return picked
         t.wish_unrolled()
     if element := complex_rules.get_element(t, sequence, index):
         return element

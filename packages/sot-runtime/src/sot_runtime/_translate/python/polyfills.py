@@ -28,6 +28,13 @@ def with_list(function: Function, iterable: Iterable[Any], /, *args: Any, **kwar
     return function(to_list(iterable), *args, **kwargs)
 
 
+def from_keys(keys: Iterable[Any], value: Any) -> dict[Any, Any]:
+    table = {}
+    for key in keys:
+        table[key] = value
+    return table
+
+
 def extend(items: list[Any], iterable: Iterable[Any]) -> None:
     for item in iterable:
         items.append(item)

@@ -6,7 +6,7 @@ from functools import partial
 
 from ..core import in_graph, numbers
 from ..core.in_graph import list_items
-from ..core.registry import Result, method
+from ..core.registry import Result, method, translates
 from ..core.stops import Raises
 from ..core.tracer import Tracer
 from ..core.values import (
@@ -26,6 +26,7 @@ from .calls import polyfill
 from .containers import all_entries, dict_key, edit_list, get_entry, set_entry
 from .iteration import DICT_VIEWS, is_iterable, known_items
 
+FROM_KEYS = dict.fromkeys  # each look-up would make another object
 _LAST = Const(-1)
 
 
@@ -88,6 +89,11 @@ def _remove(t: Tracer, ref: Ref, item: Value, /) -> Value | None:
 def _copy_list(t: Tracer, ref: Ref, /) -> Value:
     items = list_items(t, ref)
     return in_graph.call(t, list, ref) if items is None else containers.new_list(t, items)
+
+
+@translates(FROM_KEYS)
+def _from_keys(t: Tracer, keys: Value, value: Value = NONE, /) -> Result | None:
+    return polyfill(t, polyfills.from_keys, keys, value) if is_iterable(t, keys) else None
 
 
 @method(dict, "__getitem__")

@@ -41,6 +41,13 @@ def store(t: Tracer, table: Value, key: Value, value: Value) -> Value:
     return NONE
 
 
+def set_default(t: Tracer, table: Value, key: Value, default: Value) -> Value:
+    if t.decide(has_key(t, table, key)):
+        return element_of(t, by_key(t, "dict_item", table, key), table)
+    store(t, table, key, default)
+    return default
+
+
 def _is_keyed(t: Tracer, table: Value, key: Value) -> bool:
     return isinstance(table, Opaque) and table.cls in TABLES and in_graph.is_plain(t, key)
 
