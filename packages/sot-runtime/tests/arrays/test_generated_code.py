@@ -38,7 +38,8 @@ FORMS = {
         np.add(i, j, out=y, where=k, dtype=float); np.subtract.outer(x, [1, 2])""",
     "choices": """np.where(k, x, 0); np.where(k, z, 0); np.clip(x, 0, r); np.clip(fortran, 0, 1)
         np.clip(x, y, 99); np.clip(1.5, r, 2); np.select([k, x > 1], [x, 1], 2); np.nan_to_num(x)
-        np.isclose(r, x[0]); np.isposinf(x); np.polyval(v, x); np.polyval([1, 2], r)""",
+        np.isclose(r, x[0]); np.isposinf(x); np.polyval(v, x); np.polyval([1, 2], r)
+        np.sinc(f4 * k); np.sinc(r); np.sinc(r * 0)""",
     "casts": """x.astype("f4"); x.astype(float, copy=False); np.astype(i, "i1"); x.astype(complex)
         fortran.astype("f4", order="C"); np.round(x, 2); fortran.round(); np.round(x, 1, out=y)
         np.floor(x); np.rint(f4); x.view("i8"); x[0].astype("f4"); x[1].round(1); x.item(3)
@@ -63,7 +64,8 @@ FORMS = {
     "reads": """m[1:, ::-2]; m[None, ..., n]; x[i]; m[i[:, None], j]; m[np.ix_(i, j)]; m[mask]
         cube[i, :, j]; fortran[mask]; m[k[:20], 2:]; x[[1, 2]]; np.take(m, i, 1); np.nonzero(mask)
         np.take(x, i * 9, mode="wrap"); x.take(i * 9, mode="clip", out=y); np.compress(k, x)
-        np.triu(m); np.tril(cube, -n); np.unravel_index(m.argmax(), m.shape)""",
+        np.triu(m); np.tril(cube, -n); np.unravel_index(m.argmax(), m.shape)
+        m[range(20), i[:20]]; x[range(n, 0, -2)]""",
     "writes": """m[1:, n] = r; m[..., None, ::2] *= 2; x[i] = y; x[i] += 1; m[mask] = fortran[mask]
         x[k] = 0; cube[i, :, j] = 1; np.copyto(x, y, where=k); np.copyto(m, m[0])
         np.putmask(x, k, y); np.fill_diagonal(m, r); m.fill(n)""",
@@ -95,7 +97,8 @@ FORMS = {
     "no axes": """cell * x; cell + cell; whole_cell * 2; cell**2; np.exp(cell); cell.sum(); cell[()]
         float(cell); cell.item(); cell.shape; x[whole_cell]; x[0] = cell; cell += 1; cell[...] = r
         np.array(r); np.asarray(n, float) * x; np.where(r > 1, r, 2); np.where(k, cell, x)
-        np.zeros_like(r); np.ndim(np.asarray(r)); not cell""",
+        np.zeros_like(r); np.ndim(np.asarray(r)); not cell
+        x[:1].squeeze(); m[:1, :1].squeeze() * 2""",
 }
 
 

@@ -32,6 +32,7 @@ from .python import (  # noqa: F401
     collection_rules,
     complex_rules,
     iterator_rules,
+    numpy_callbacks,
     python_builtins,
     python_methods,
     random_rules,

@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import TypeGuard
 
 import numpy as np
 
 from sot_infermeta import DataLayout
 
 from ..core.held import is_held
-from ..core.numbers import count_of, expression, size_of
+from ..core.numbers import compute, count_of, expression, size_of
 from ..core.tracer import Tracer
-from ..core.values import MAX_RANK, Const, DType, Traced, Value, is_array, scalar_type
+from ..core.values import (
+    INT,
+    MAX_RANK,
+    Composite,
+    Const,
+    DType,
+    Traced,
+    Value,
+    is_array,
+    scalar_type,
+)
 from . import elementwise
-from .array_arguments import Declined, declining, given, listed, only_if, require, sizes_of
+from .array_arguments import Declined, declining, given, integer, listed, only_if, require, sizes_of
 
 ZERO, ONE = Const(0), Const(1)
 _MAX_NESTED_LEAVES = 64
@@ -167,10 +178,24 @@ def from_nested(t: Tracer, value: Value, dtype: DType | None) -> Traced:
     return array
 
 
+def is_range(value: Value) -> TypeGuard[Composite]:
+    return isinstance(value, Composite) and value.cls is range
+
+
+def _from_range(t: Tracer, span: Composite) -> Traced:
+    start, stop, step = (integer(t, part) for part in span.parts)
+    length = compute(t, "neg", compute(t, "floordiv", compute(t, "sub", start, stop), step))
+    require(t, length, "gt", 0)  # an empty range gives floats
+    first_two = (converted(t, each, INT.dtype) for each in (start, compute(t, "add", start, step)))
+    return emitted(t, "progression", *first_two, length)
+
+
 def as_array(t: Tracer, value: Value) -> Traced:
     """`np.asarray(value)`, if that has an axis."""
     if isinstance(value, Traced | Const) and not is_array(value):
         raise Declined
+    if is_range(value):
+        return _from_range(t, value)
     return value if is_array(value) else given(from_nested(t, value, None))
 
 

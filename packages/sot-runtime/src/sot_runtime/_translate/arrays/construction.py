@@ -17,7 +17,6 @@ from ..core.tracer import Tracer
 from ..core.values import (
     NONE,
     TRUE,
-    Composite,
     Const,
     DType,
     Traced,
@@ -29,7 +28,6 @@ from ..core.values import (
 )
 from . import (
     elementwise,
-    ranges,
     reshaping,
     slicing,
 )
@@ -56,6 +54,7 @@ from .array_building import (
     emitted,
     from_nested,
     is_ordered,
+    is_range,
     long_axes,
     with_rank,
     write,
@@ -195,10 +194,9 @@ def _array(
     ndmin: Value = ZERO,
 ) -> Value:
     copies, layout = bool(option(copy, True, None)), order_of(order, "K")
-    if isinstance(value, Composite) and value.cls is range:
-        only_if(is_none(dtype))  # an empty range gives floats
-        value, copies = array_of(given(ranges.arange(t, *map(t.read, value.parts)))), False
-        require(t, numbers.size_of(t, value, 0), "gt", 0)
+    if is_range(value):
+        only_if(is_none(dtype))
+        value, copies = as_array(t, value), False
     elif t.holds(value, list) and listed(t, value) == []:
         value, copies = allocate(t, [ZERO], dtype_of(dtype, float, wide=True)), False
     elif not is_array(value):

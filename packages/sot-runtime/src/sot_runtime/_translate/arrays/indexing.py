@@ -49,6 +49,7 @@ from .array_building import (
     from_nested,
     in_c_order,
     is_ordered,
+    is_range,
     long_axes,
     move_axes,
     reshape,
@@ -79,7 +80,7 @@ def _parts(t: Tracer, index: Value) -> list[Value]:
 
 
 def _is_advanced(part: Value) -> bool:
-    return is_array(part) or is_tuple(part) or isinstance(part, Ref)
+    return is_array(part) or is_tuple(part) or is_range(part) or isinstance(part, Ref)
 
 
 def _is_mask(part: Value) -> bool:

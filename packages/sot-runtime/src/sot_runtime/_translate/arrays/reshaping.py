@@ -55,7 +55,6 @@ from .array_building import (
     expand,
     flat,
     reshape,
-    select,
     transpose,
     with_rank,
     write,
@@ -227,10 +226,9 @@ def _squeeze(t: Tracer, a: Value, /, axis: Value = NONE) -> Value:
     else:
         only_if(not t.holds(axis, list))
         axes = distinct_axes(t, axis, array.type.ndim)
-    only_if(len(axes) < array.type.ndim)
     for each in sorted(axes, reverse=True):
         require(t, size_of(t, array, each), "eq", 1)
-        array = select(t, array, each, 0)
+        array = emitted(t, "select", array, ZERO, axis=each)
     return array
 
 

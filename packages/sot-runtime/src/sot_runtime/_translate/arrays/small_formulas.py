@@ -11,9 +11,9 @@ from sot_infermeta import DataLayout
 
 from ..core.registry import translates
 from ..core.tracer import Tracer
-from ..core.values import NONE, Const, Traced, Value, is_none, scalar_type
+from ..core.values import NONE, Const, Traced, Value, is_array, is_none, scalar_type
 from .array_arguments import array_of, declining, given, only_if
-from .array_building import ZERO, as_array, converted, is_ordered, select
+from .array_building import ZERO, as_array, converted, emitted, is_ordered, select
 from .formulas import formula, ufunc, where
 
 _MAX_COEFFICIENTS = 32
@@ -71,3 +71,17 @@ translates(np.isneginf)(partial(_is_infinite, -1))
 def _fix(t: Tracer, /, x: Value) -> Value:
     only_if(np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0")  # it is deprecated from then on
     return ufunc(t, np.trunc, _floats(array_of(x)))
+
+
+@translates(np.sinc)
+@formula
+def _sinc(t: Tracer, /, x: Value) -> Value:
+    dtype = _floats(x).type.dtype
+    angle = ufunc(t, np.multiply, converted(t, x, dtype), Const(math.pi))
+    tiny = Const(np.finfo(dtype).eps)  # its sine is itself
+    if is_array(angle):
+        angle = where(t, angle, angle, tiny)
+    else:
+        is_zero = ufunc(t, np.equal, angle, ZERO)
+        angle = emitted(t, "choose", is_zero, tiny, angle)
+    return ufunc(t, np.divide, ufunc(t, np.sin, angle), angle)

@@ -75,6 +75,14 @@ def _has_fixed_methods(cls: type) -> bool:
     )
 
 
+def _is_compiled_method(method: MethodType) -> bool:
+    """Cython's methods, such as a random generator's, bind as Python's do."""
+    owner, function = type(method.__self__), method.__func__
+    if not is_plain_class(owner) or type(function) is FunctionType:
+        return False
+    return any(function is each for each in vars(owner).values())
+
+
 class Inputs:
     def __init__(self, graph: Graph, experience: Experience) -> None:
         self._graph, self._experience = graph, experience
@@ -323,6 +331,11 @@ class Inputs:
             owner, name = (self.attribute(symbol, name) for name in ("__self__", "__name__"))
             self.require_class(owner.symbol)
             return Composite(cls, (owner,), self.require_value(name.symbol), whole=symbol)
+        if cls is MethodType and _is_compiled_method(example):
+            owner, function = (self.attribute(symbol, name) for name in ("__self__", "__func__"))
+            self.require_class(owner.symbol)
+            name = self.require_identity(function.symbol).__name__
+            return Composite(BuiltinMethodType, (owner,), name, whole=symbol)
         if cls in (slice, range, MethodType):
             names = ("__func__", "__self__") if cls is MethodType else ("start", "stop", "step")
             return Composite(cls, tuple(self.attribute(symbol, n) for n in names), whole=symbol)

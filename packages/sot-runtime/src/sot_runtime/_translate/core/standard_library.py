@@ -10,6 +10,8 @@ import threading
 from collections import Counter, OrderedDict, deque
 from typing import Any
 
+import numpy as np
+
 _PURE_BUILTINS = (
     *(abs, all, any, ascii, bin, bool, chr, complex, divmod, float, format, hex, int, len, list),
     *(max, min, oct, ord, pow, range, repr, round, slice, sorted, str, sum, tuple),
@@ -42,6 +44,7 @@ ITERATORS: frozenset[type] = frozenset(
         itertools.combinations_with_replacement,
         itertools.permutations,
         itertools.product,
+        np.flatiter,
     }
 )
 # Compiled code works on these only through calls, and notes nothing of what they hold.
