@@ -188,6 +188,7 @@ bool is_plain(const Region &whole, int64_t picked, int64_t count, const int64_t 
 template <class T, class Term>
 bool add_up(const Vector<uint64_t> bins, int64_t first, int64_t end, T *totals, uint64_t length,
             Term term) {
+#pragma GCC unroll 4
   for (int64_t i = first; i < end; ++i) {
     const uint64_t bin = bins[i];
     if (bin >= length)

@@ -192,4 +192,4 @@ def test_medians_and_bins_come_from_sorts_and_searches(dtype):
 return x, np.digitize(a, b), np.digitize(a[0, 0], b, right=True)"""
     a, edges = sample(41, 30, dtype=dtype), np.arange(-30, 30, 3)
     holed = np.where(a > 45, np.nan, a).astype(dtype) if dtype[0] == "f" else a
-    agree_on_all(source, (a, edges), (a[1:], edges[::-1].copy()), (holed, edges), (a, edges % 7))
+    agree_on_all(source, (a, edges[::-1].copy()), (a[1:], edges), (holed, edges), (a, edges % 7))

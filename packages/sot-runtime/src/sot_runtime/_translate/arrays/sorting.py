@@ -9,7 +9,7 @@ import numpy as np
 from sot_infermeta import MetaTensor
 from sot_runtime._lower.kernels import find_loop
 
-from ..core.numbers import compute, size_of
+from ..core.numbers import choose, compute, convert, size_of
 from ..core.registry import FUNCTIONS, method, translates
 from ..core.tracer import Tracer
 from ..core.values import (
@@ -104,13 +104,18 @@ def _median(t: Tracer, /, a: Value, axis: Value = NONE) -> Value:
 def _digitize(t: Tracer, /, x: Value, bins: Value, right: Value = FALSE) -> Value:
     edges = as_array(t, bins)
     only_if(edges.type.ndim == 1)
-    require(t, size_of(t, edges, 0), "gt", 1)
-    gaps = compute(t, "sub", size_of(t, edges, 0), 1)
-    neighbours = (cut(t, edges, 0, start, gaps) for start in (ZERO, ONE))
+    count = size_of(t, edges, 0)
+    require(t, count, "gt", 1)
+    last = compute(t, "sub", count, 1)
+    ends = (convert(t, emitted(t, "load", edges, each), float) for each in (ZERO, last))
+    falls = compute(t, "gt", *ends)
+    step = choose(t, falls, _LAST, ONE)
+    rising = cut(t, edges, 0, choose(t, falls, last, ZERO), count, step)
+    neighbours = (cut(t, rising, 0, start, last) for start in (ZERO, ONE))
     require_all(t, ufunc(t, np.less_equal, *neighbours))
-    return given(
-        searchsorted(t, edges, x, Const("left" if option(right, False, True) else "right"))
-    )
+    side = Const("left" if option(right, False, True) else "right")
+    places = ufunc(t, np.multiply, given(searchsorted(t, rising, x, side)), step)
+    return ufunc(t, np.add, places, choose(t, falls, count, ZERO))
 
 
 def _gaps(t: Tracer, starts: Traced, end: Value) -> Traced:
