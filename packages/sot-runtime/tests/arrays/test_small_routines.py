@@ -36,3 +36,12 @@ def test_gathers_check_their_indices(dtype):
     for wrong in (4, -5, 2**63 - 1, -(2**63)):
         args = a, np.array([1, wrong, 0]), long
         assert observe(compiled, args) == observe(compiled.__wrapped__, args)
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (5, 5), (11, 1)])
+def test_the_lanes_that_pad_a_vector_are_never_seen(shape):
+    source = (
+        "x = np.log(a) / a\ny = x.T.copy()\ny[1:] += y[:-1]\nx *= 2\nb[1:-1] = x.ravel()\n"
+        "return x, y, (x + y.T).sum(0), x @ y, a.astype(int) // 3 % (a > 0), (x > 0).argmax(0)"
+    )
+    agree(source, abs(sample(*shape)) + 1, sample(shape[0] * shape[1] + 2))

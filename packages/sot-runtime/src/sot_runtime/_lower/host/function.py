@@ -272,7 +272,8 @@ class HostFunction:
             self.own(symbol, self._new_array(symbol, shape, snapshot, zeroed))
             return
         size = self.on_stack[symbol] = count * type_.dtype.itemsize
-        data, strides = self.reserve(size), tuple(map(str, known_strides(type_)))
+        # The spare room lets `lanes` move it whole as a padded vector.
+        data, strides = self.reserve(2 * size), tuple(map(str, known_strides(type_)))
         self.arrays[symbol] = ArrayValue("null", data, tuple(map(str, type_.shape)), strides, "1")
         if zeroed:
             self.call("void", "llvm.memset.p0.i64", f"ptr {data}", "i8 0", f"i64 {size}", "i1 0")

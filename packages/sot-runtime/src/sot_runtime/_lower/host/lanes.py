@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sot_runtime._lower.kernels import llvm_type
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.kernels.ops import DType
+from sot_runtime._lower.llvm import vector_bits
 from sot_sir import Snapshot, Symbol
 
 from .function import ArrayValue, HostFunction
@@ -37,6 +38,18 @@ class Lanes(NamedTuple):
 
 def vector_type(element: str, width: int) -> str:
     return element if width == 1 else f"<{width} x {element}>"
+
+
+def padded_width(width: int) -> int:
+    """Between blocks LLVM keeps a vector of several registers as scalars, unless its width is a
+    power of two. So such a vector gets more lanes."""
+    return width if 64 * width <= vector_bits() else 1 << (width - 1).bit_length()
+
+
+def padded(places: Iterable[int]) -> list[int]:
+    """Extra lanes repeat the last, and so show no error of their own."""
+    indices = list(places)
+    return indices + indices[-1:] * (padded_width(len(indices)) - len(indices))
 
 
 def type_suffix(dtype: DType, width: int) -> str:
@@ -149,10 +162,26 @@ def _runs(array: ArrayValue, dtype: DType) -> tuple[int, list[tuple[int, ...]]]:
     return 1, list(np.ndindex(*outer, last))
 
 
+def _load_dense(h: HostFunction, array: ArrayValue, dtype: DType, count: int) -> Lanes:
+    width = padded_width(count)
+    if width == count or array.handle == "null":  # an array on the stack has room to spare
+        return Lanes(load_lanes(h, array.data, dtype, width), dtype, width)
+    whole, start = Lanes("poison", dtype, width), 0
+    while start < count:
+        length = 1 << (count - start).bit_length() - 1
+        data = h.offset(array.data, start * dtype.itemsize)
+        part = Lanes(load_lanes(h, data, dtype, length), dtype, length)
+        spread = pick(h, part, [lane % length for lane in range(width)])
+        order = [lane + width * (lane >= start) for lane in range(width)]
+        whole = whole._replace(value=_shuffle(h, str(whole), str(spread), order))
+        start += length
+    return whole
+
+
 def load_array(h: HostFunction, array: ArrayValue, dtype: DType) -> tuple[Lanes, NDArray[Any]]:
     """All of an array of known shape, and an array of that shape with each element's lane."""
     if (places := _dense_places(array, dtype)) is not None:
-        return Lanes(load_lanes(h, array.data, dtype, places.size), dtype, places.size), places
+        return _load_dense(h, array, dtype, places.size), places
     width, starts = _runs(array, dtype)
     runs = [Lanes(load_lanes(h, address(h, array, i), dtype, width), dtype, width) for i in starts]
     whole = join(h, runs)
@@ -160,10 +189,10 @@ def load_array(h: HostFunction, array: ArrayValue, dtype: DType) -> tuple[Lanes,
 
 
 def store_array(h: HostFunction, array: ArrayValue, lanes: Lanes) -> None:
-    """Write lanes that are in C order."""
+    """Write lanes that are in C order, and may be padded."""
     if (places := _dense_places(array, lanes.dtype)) is not None:
         ordered = pick(h, lanes, np.argsort(places.ravel()))
-        store_lanes(h, array.data, ordered.value, lanes.dtype, lanes.width)
+        store_lanes(h, array.data, ordered.value, lanes.dtype, ordered.width)
         return
     width, starts = _runs(array, lanes.dtype)
     for number, index in enumerate(starts):
@@ -178,4 +207,6 @@ def define(h: HostFunction, symbol: Symbol, lanes: Lanes, snapshot: Snapshot | N
         return
     shape = static_shape(symbol)
     h.allocate(symbol, list(map(str, shape)), snapshot)
-    store_lanes(h, h.arrays[symbol].data, lanes.value, lanes.dtype, math.prod(shape))
+    places = range(math.prod(shape))
+    items = pick(h, lanes, padded(places) if symbol in h.on_stack else places)
+    store_lanes(h, h.arrays[symbol].data, items.value, items.dtype, items.width)

@@ -23,6 +23,7 @@ from .lanes import (
     define,
     join,
     load_array,
+    padded,
     pick,
     static_steps,
     type_suffix,
@@ -79,6 +80,9 @@ class _Multiplication:
         self._dtype = type_of(self._result).dtype
         self._arrays = a, b = [h.arrays[symbol] for symbol in stmt.inputs]
         self._a, self._b = _as_matrix(a, 0), _as_matrix(b, 1)
+        if not (terms := self._a.shape[1]).startswith("%"):  # either may be the one that is known
+            self._b = replace(self._b, shape=(terms, self._b.shape[1]))
+        self._a = replace(self._a, shape=(self._a.shape[0], self._b.shape[0]))
         self._sizes = (*self._a.shape, self._b.shape[1])
         self._batch = batch_shape(h, stmt.inputs)
         self._has_rows, self._has_columns = len(a.shape) > 1, len(b.shape) > 1
@@ -135,17 +139,17 @@ class _Multiplication:
         if not order.holds_if_mirrored and self._may_coincide():
             detour.unless(h.out.value(f"icmp ne ptr {a.data}, {b.data}"))
         (a_lanes, a_places), (b_lanes, b_places) = (load_array(h, x, self._dtype) for x in (a, b))
-        parts = []
+        parts, found = [], []
         for tree, places in order.trees:
-            rows, columns = np.divmod(places, b_places.shape[1])
+            found += padded(places)
+            rows, columns = np.divmod(padded(places), b_places.shape[1])
             factors = [
                 (pick(h, a_lanes, a_places[rows, k]), pick(h, b_lanes, b_places[k, columns]))
                 for k in range(len(b_places))
             ]
             total = evaluate_tree(tree, order, _OnLanes(h, factors, order.widens))
             parts.append(apply(h, "cast", total, dtype=self._dtype))
-        found = [place for _, places in order.trees for place in places]
-        return pick(h, join(h, parts), np.argsort(found))
+        return pick(h, join(h, parts), padded(np.unique(found, return_index=True)[1]))
 
     def _dot(self) -> Lanes:
         a, b, type_ = self._a, self._b, llvm_type(self._dtype)
@@ -211,6 +215,7 @@ class _Multiplication:
             if self._dtype.kind == "f":
                 detour.unless(all_finite(h, lanes))
             target = address(h, h.arrays[self._result], index)
+            lanes = pick(h, lanes, range(int(self._sizes[0]) * int(self._sizes[2])))
             store_lanes(h, target, lanes.value, self._dtype, lanes.width)
         detour.turn()
         self._all_by_numpy(out)

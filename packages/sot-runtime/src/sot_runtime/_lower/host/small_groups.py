@@ -8,13 +8,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from sot_runtime._lower.kernels import FloatPolicy, LoopNest
+from sot_runtime._lower.kernels import FloatPolicy, LoopNest, Node
 from sot_runtime._lower.kernels.nest import type_of
+from sot_runtime._lower.kernels.ops import has_vector_code
 from sot_sir import Snapshot, Symbol
 
 from .function import MAX_SMALL_ELEMENTS, ArrayValue, HostFunction
-from .lane_nodes import compute, fits_host, fold, known_shifts
-from .lanes import Lanes, define, load_array, pick, splat, static_shape, store_array
+from .lane_nodes import compute, fits_host, fold, is_checked, known_shifts
+from .lanes import (
+    Lanes,
+    define,
+    load_array,
+    padded,
+    padded_width,
+    pick,
+    splat,
+    static_shape,
+    store_array,
+)
 
 _MAX_WORK = 2048  # elements times operations
 
@@ -35,11 +46,11 @@ def _spanning(h: HostFunction, symbol: Symbol, shape: Sequence[int]) -> ArrayVal
 def load_spread(
     h: HostFunction, symbol: Symbol, shape: Sequence[int], shifts: Sequence[int | None] = ()
 ) -> Lanes:
-    """The array rolled by `shifts` and broadcast to `shape`, in C order."""
+    """The array rolled by `shifts` and broadcast to `shape`, in C order and padded."""
     lanes, places = load_array(h, _spanning(h, symbol, shape), type_of(symbol).dtype)
     for axis, shift in enumerate(shifts):
         places = np.roll(places, shift or 0, axis)
-    return pick(h, lanes, np.broadcast_to(places, shape).ravel())
+    return pick(h, lanes, padded(np.broadcast_to(places, shape).ravel()))
 
 
 def slices_along(
@@ -47,7 +58,7 @@ def slices_along(
 ) -> list[Lanes]:
     """The successive slices along some adjacent axes."""
     outer, inner = math.prod(shape[: axes[0]]), math.prod(shape[axes[-1] + 1 :])
-    places = np.arange(lanes.width).reshape(outer, -1, inner)
+    places = np.arange(math.prod(shape)).reshape(outer, -1, inner)
     return [pick(h, lanes, each.ravel()) for each in places.swapaxes(0, 1)]
 
 
@@ -57,10 +68,18 @@ class SmallGroup:
     def __init__(self, h: HostFunction, nest: LoopNest, snapshot: Snapshot | None) -> None:
         self._h, self._nest, self._snapshot = h, nest, snapshot
 
+    def _compute(self, node: Node, operands: list[Lanes], count: int) -> Lanes:
+        """What is computed lane by lane is spared the padding."""
+        h, dtypes = self._h, [each.dtype for each in operands]
+        if not is_checked(node) and has_vector_code(node.op, dtypes, node.dtype):
+            return compute(h, self._nest, node, operands, self._snapshot)
+        operands = [pick(h, each, range(count)) for each in operands]
+        return pick(h, compute(h, self._nest, node, operands, self._snapshot), padded(range(count)))
+
     def lower(self, outputs: Sequence[Symbol]) -> None:
         h, nest, at = self._h, self._nest, self._snapshot
         shape = [size.constant or 0 for size in nest.shape]
-        h.watch_snapshot = at
+        h.watch_snapshot, count = at, math.prod(shape)
         values: list[Lanes] = []
         for node in nest.nodes:
             if node.op == "load":
@@ -68,9 +87,9 @@ class SmallGroup:
                 values.append(load_spread(h, load.array, shape, known_shifts(load)))
             elif node.op == "scalar":
                 scalar = h.values[nest.scalars[node.index]]
-                values.append(splat(h, scalar, node.dtype, math.prod(shape)))
+                values.append(splat(h, scalar, node.dtype, padded_width(count)))
             else:
-                values.append(compute(h, nest, node, [values[i] for i in node.operands], at))
+                values.append(self._compute(node, [values[i] for i in node.operands], count))
         results = [(symbol, values[node]) for symbol, node in nest.results]
         if reduction := nest.reduction:
             terms = slices_along(h, values[reduction.node], shape, reduction.axes)

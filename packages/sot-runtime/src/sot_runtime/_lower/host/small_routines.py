@@ -90,7 +90,7 @@ def lower_small_gather(h: HostFunction, stmt: ApiStatement) -> bool:
         return False
     positions = []
     for symbol, length in zip(indices, array.shape, strict=False):
-        index = load_spread(h, symbol, picks)
+        index = pick(h, load_spread(h, symbol, picks), range(math.prod(picks)))
         zero, size = (splat(h, number, _INTP, index.width) for number in ("0", length))
         is_negative = apply(h, "less", index, zero, dtype=_BOOL)
         index = apply(h, "where", is_negative, apply(h, "add", index, size), index)
