@@ -120,7 +120,8 @@ def fibonacci(n):
 )
 def test_what_is_worth_compiling(function, value, obstacle):
     prospect = assess(decode(function.__code__), None, globals(), [value])
-    assert prospect == (False, obstacle)
+    assert prospect[:2] == (False, obstacle)
+    assert (prospect.where is None) == (obstacle is None)
     assert assess(decode(function.__code__), None, globals(), [np.ones(1)]).is_good
 
 

@@ -43,6 +43,7 @@ BREAK_FIXES = {
     "unstable-loop": "give each variable its final dtype and rank before the loop",
     "unsupported-code": "move that statement out of the compiled function",
 }
+DRAW_FROM_NUMPY = "draw from rng = np.random.default_rng(), whose methods are compiled"
 _MOVE_OUT = "move this out of the compiled function"
 
 # For each aspect of a value that a guard can check: how to name it, and what to try.
@@ -112,7 +113,9 @@ def of_break(plan: ExitPlan, cost: str = "", object_array: str | None = None) ->
         kind = "object-array"
         why = f"{object_array} has dtype=object, so its elements are Python objects"
     fix = BREAK_FIXES.get(kind, _MOVE_OUT)
-    if kind == "opaque-call" and plan.loop is None:
+    if kind == "opaque-call" and "Random." in why:
+        fix = DRAW_FROM_NUMPY
+    elif kind == "opaque-call" and plan.loop is None:
         fix = "nothing, unless the function is called very often; then make this call outside it"
     return Finding(f"graph break [{kind}]", where, why, cost, fix)
 

@@ -81,7 +81,7 @@ def explain_program(
     names = dict.fromkeys(journal.name for journal in used if journal.versions)
     summary = [
         ("Run time", duration(seconds)),
-        ("Compiling", duration(compiling)),
-        ("Compiled", ", ".join(names) or "nothing: no numeric code of its own ran for long enough"),
+        *[("Compiling", duration(compiling))] * bool(names),
+        ("Compiled", ", ".join(names) or "nothing: none of its numeric code ran for long enough"),
     ]
     return Report(name, summary, [*diagnose(used, []), *passed_over(skipped)], used)

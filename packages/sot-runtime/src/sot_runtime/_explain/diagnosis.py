@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from sot_runtime._decode import Opcode
 from sot_runtime._execute.compiler import breaks_in
-from sot_runtime._execute.findings import Finding, of_break
+from sot_runtime._execute.findings import DRAW_FROM_NUMPY, Finding, of_break
 from sot_runtime._execute.journal import Journal, Version
 from sot_runtime._translate import ExitPlan, Then
 from sot_runtime._where import Where
@@ -62,7 +62,7 @@ def _exits(journals: Sequence[Journal]) -> Iterator[tuple[float, Finding]]:
         place = plan.places[-1]
         ends_region = place.code.instructions[place.pc].opcode is Opcode.LEAVE
         if plan.reason or (plan.then is Then.FINISH and not ends_region):
-            cause = objects.get(plan) or (plan.reason and plan.reason.kind)
+            cause = bool(objects.get(plan)) or (plan.reason and plan.reason.kind)
             alike[_line(plan.where), cause].append(plan)
     for plan, *others in alike.values():
         count, line = sum(taken[each] for each in (plan, *others)), _line(plan.where)
@@ -122,6 +122,8 @@ def diagnose(journals: Sequence[Journal], earlier: Sequence[Journal]) -> list[Fi
 def passed_over(milliseconds: Counter[tuple[Where, str]]) -> Iterator[Finding]:
     for (where, obstacle), spent in milliseconds.most_common():
         if spent >= _NOTICEABLE:
-            why = f"it has no array, and it {obstacle}, so compiling is unlikely to pay"
+            why = f"this hot code {obstacle} and has no array, so compiling is unlikely to pay"
             cost = f"it ran for about {duration(spent / 1e3)}"
-            yield Finding("left to CPython", where, why, cost, "put @sot.jit on it to try anyway")
+            fix = "take that out of the hot loop, or put @sot.jit on the function to try anyway"
+            fix = DRAW_FROM_NUMPY if obstacle == "uses random" else fix
+            yield Finding("left to CPython", where, why, cost, fix)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from sot_runtime._decode import Code, Opcode, decode
 from sot_runtime._decode.regions import global_name
 from sot_runtime._native import _frames
-from sot_runtime._where import is_library
+from sot_runtime._where import Where, is_library
 
 _BUILTINS = frozenset(
     map(id, [abs, bool, divmod, enumerate, float, int, len, max, min, pow, range, reversed])
@@ -44,6 +44,7 @@ _MAX_DEPTH = 6
 class Prospect(NamedTuple):
     has_arrays: bool
     obstacle: str | None  # what it does besides arithmetic
+    where: Where | None  # it does that
 
     @property
     def is_good(self) -> bool:
@@ -65,17 +66,19 @@ def _has_users_class(value: Any) -> bool:
     return any(not is_library(method.__code__.co_filename) for method in methods)
 
 
-def _steps(code: Code, indices: Iterable[int]) -> Iterator[tuple[Opcode, Any]]:
+def _steps(code: Code, indices: Iterable[int]) -> Iterator[tuple[Opcode, Any, int]]:
     """Leaves out what a hot loop seldom does: raise, and print."""
     instructions = [code.instructions[index] for index in indices if index not in code.cold]
     printing = {each.line for each in instructions if global_name(each) == "print"}
-    return (step for each in instructions if each.line not in printing for step in each.steps)
+    others = (each for each in instructions if each.line not in printing)
+    return ((*step, each.line) for each in others for step in each.steps)
 
 
 class _Survey:
     def __init__(self) -> None:
         self.has_arrays = False
         self.obstacles: list[str] = []
+        self.where: Where | None = None  # of the first
         self._entered: list[Code] = []
         self._seen: set[Code] = set()
 
@@ -84,8 +87,8 @@ class _Survey:
     ) -> None:
         self._entered.append(code)
         steps = list(_steps(code, indices))
-        attributes = {arg[0] for opcode, arg in steps if opcode is Opcode.LOAD_ATTRIBUTE}
-        for opcode, arg in steps:
+        attributes = {arg[0] for opcode, arg, _ in steps if opcode is Opcode.LOAD_ATTRIBUTE}
+        for opcode, arg, line in steps:
             if opcode in _NOT_ARITHMETIC:
                 self.obstacles.append(_NOT_ARITHMETIC[opcode])
             elif opcode is Opcode.LOAD_GLOBAL:
@@ -95,6 +98,8 @@ class _Survey:
                 self._value(slots[arg], attributes, 0)
             elif opcode is Opcode.LOAD_CONST and not inspect.iscode(arg) and type(arg) is not tuple:
                 self._value(arg, attributes, 0)
+            if self.obstacles and self.where is None:
+                self.where = Where(code.original, line)
         self._entered.pop()
 
     def _function(self, function: FunctionType, *parameters: Any) -> None:
@@ -160,4 +165,4 @@ def assess(
     survey = _Survey()
     indices = range(len(code.instructions)) if header is None else code.body_of(header)
     survey.code(code, indices, namespace, slots)
-    return Prospect(survey.has_arrays, next(iter(survey.obstacles), None))
+    return Prospect(survey.has_arrays, next(iter(survey.obstacles), None), survey.where)

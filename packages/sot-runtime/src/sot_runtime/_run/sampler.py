@@ -28,7 +28,7 @@ __sot_hidden__ = True
 
 TICK = 0.005  # seconds of processor time
 _HOT = 8  # ticks in one function
-_LONG_CALL = 3  # ticks in one frame
+_LONG_CALL = 5  # ticks in one frame
 _MANY_ENTRIES = 10  # into one loop, after which its caller is the better one to compile
 _MAX_FAILURES = 8  # entries in a row that left the loop at once
 _MAX_CLOSURES = 4  # diverted functions with one code object
@@ -41,7 +41,9 @@ _COMPILER = "sot_runtime._execute.driver"
 class _Age:
     """The ticks that a frame has seen. It is kept as its `f_trace`, so as to die with it."""
 
-    ticks = 0
+    def __init__(self) -> None:
+        self.ticks = 0
+        self.progress: dict[int, tuple[float, int]] = {}  # by loop: a time, and the trips left then
 
     def __call__(self, *event: object) -> None:
         """For a debugger that starts later."""
@@ -84,7 +86,6 @@ class _Loop:
         self.given_up = False
         self._failures = 0
         self._driver: LoopDriver | None = None
-        self._progress: tuple[float, int] | None = None  # a time, and the trips left then
 
     @functools.cached_property
     def _ways_in(self) -> dict[int, tuple[int, int]]:
@@ -105,22 +106,21 @@ class _Loop:
         offsets = {at for at, (_, depth) in self._ways_in.items() if depth <= self.waited}
         _frames.watch(frame, offsets, functools.partial(self._take, is_urgent))
 
-    def _has_long_to_go(self, slots: list[Any]) -> bool:
+    def _has_long_to_go(self, frame: FrameType, slots: list[Any]) -> bool:
         stack = slots[len(self.code.slots.names) :]
         ranges = [each for each in stack if type(each) is type(iter(range(0)))]
-        if self.code.instructions[self.header].opcode is not Opcode.FOR_ITER or not ranges:
+        is_counted = self.code.instructions[self.header].opcode is Opcode.FOR_ITER and ranges
+        if not (is_counted and isinstance(age := frame.f_trace, _Age)):
             return False
         now, left = time.thread_time(), operator.length_hint(ranges[0])
-        if self._progress is None or left > self._progress[1]:
-            self._progress = now, left
-        then, earlier = self._progress
+        then, earlier = age.progress.setdefault(self.header, (now, left))
         return (now - then) * left > 2 * _LOADING * max(earlier - left, 1)
 
     def _give_up(self) -> None:
         self.given_up = True
 
     def _take(self, is_urgent: bool, frame: FrameType, slots: list[Any], offset: int) -> Any:
-        if not (is_urgent or self._has_long_to_go(slots)):
+        if not (is_urgent or self._has_long_to_go(frame, slots)):
             return slots, offset, None, None
         if self._driver is None:
             try:
@@ -193,8 +193,8 @@ class Sampler:
         code, headers = _position(innermost)
         header = headers[-1] if headers else None
         if not (prospect := self._prospect(innermost, code, header)).is_good:
-            line = key[1] if header is None else code.instructions[header].line
-            self.passed_over[Where(code.original, line), str(prospect.obstacle)] += 1
+            assert prospect.where and prospect.obstacle
+            self.passed_over[prospect.where, prospect.obstacle] += 1
             return
         self._promising_ticks += 1
         for frame in frames:

@@ -153,6 +153,8 @@ def call(t: Tracer, callee: Value, args: Sequence[Value], kwargs: Mapping[str, V
         parts = tuple(t.inputs.attribute(symbol, name) for name in ("func", "args", "keywords"))
         if is_tuple(t.read(parts[1])):
             return _call_configured(t, Composite(cls, parts), args, kwargs)
+    if cls is BuiltinMethodType and symbol is not None:
+        raise _opaque(f"{t.inputs.example(symbol).__qualname__}()")
     hook = class_attribute(t, cls, "__call__")
     if not (t.holds(hook, FunctionType) or t.holds(hook, _frames.JitFunction)):
         raise _opaque(f"a {cls.__name__}")
