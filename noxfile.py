@@ -115,9 +115,26 @@ for _package in PACKAGES[:-1]:
 
 @nox.session(default=False)
 def slow(session: nox.Session) -> None:
-    """Run the runtime's slow tests, and those that need Chromium on PATH, Numba or PyTorch."""
-    install(session, PACKAGES, *test_requirements("sot-runtime"), *PEERS, "ipython", MYPY)
-    run_tests(session, "sot-runtime", "-m", "slow")
+    """Run the runtime's slow tests. One needs Chromium on PATH."""
+    install(session, PACKAGES, *test_requirements("sot-runtime"), "ipython", MYPY)
+    run_tests(session, "sot-runtime", "-m", "slow and not peers")
+
+
+@nox.session(default=False)
+def peers(session: nox.Session) -> None:
+    """Run the tests that need Numba and PyTorch."""
+    install(session, PACKAGES, *test_requirements("sot-runtime"), *PEERS)
+    run_tests(session, "sot-runtime", "-m", "peers")
+
+
+@nox.session(default=False, python=MATRIX["cpython"][-1])
+def newest(session: nox.Session) -> None:
+    """Run the tests that depend most on the versions of CPython and NumPy, on the newest."""
+    install(session, PACKAGES, *test_requirements(*PACKAGES))
+    for package in ("sot-guards", "sot-infermeta"):
+        run_tests(session, package)
+    same_everywhere = (f"--ignore=tests/{name}" for name in ("cuda", "kernels", "random_programs"))
+    run_tests(session, "sot-runtime", "-m", "not slow", *same_everywhere)
 
 
 @nox.session(default=False)

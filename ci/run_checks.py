@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parents[1]
 QUICKSTART = "pip install ./packages/* && python examples/quickstart.py"
 SESSIONS = (
     *("lint", "types", "symbolic", "guards", "infermeta", "sir", "runtime"),  # as plain `nox`
-    *("cuda", "sdist", "oldest-numpy", "cpython-3.15"),
+    *("newest", "slow", "cuda", "oldest-numpy", "dist"),
 )
 
 

@@ -1,7 +1,10 @@
 """The examples in the READMEs, the docs and examples/ run."""
 
+import logging
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +16,7 @@ IN_REPOSITORY = (REPOSITORY / "noxfile.py").exists()  # an sdist holds the packa
 PAGES = [PACKAGE / "README.md"]
 if IN_REPOSITORY:
     PAGES += [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+    PAGES += [REPOSITORY / "examples/README.md"]
 
 
 def examples(page):
@@ -23,12 +27,16 @@ def name(page):
     return str(page.relative_to(REPOSITORY))
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if p.stem == "README" or examples(p)], ids=name)
-def test_examples_run(page, tmp_path):
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if p.parent in (PACKAGE, REPOSITORY) or examples(p)], ids=name
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     assert examples(page)
     script = tmp_path / "example.py"
     script.write_text("\n".join(examples(page)))
     runpy.run_path(str(script))
+    logging.getLogger("sot_runtime.recompiles").setLevel(logging.NOTSET)  # one page sets it
 
 
 @pytest.mark.skipif(not IN_REPOSITORY, reason="needs the repository")
@@ -48,3 +56,27 @@ def test_quickstart_agrees_and_reports_a_ratio(capsys):
     printed = capsys.readouterr().out
     assert "The results agree" in printed
     assert re.search(r"ratio +\d+\.\dx", printed)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not IN_REPOSITORY, reason="needs the repository")
+@pytest.mark.parametrize(
+    ("launcher", "script", "printed"),
+    [
+        (
+            ["-m", "sot_runtime", "explain"],
+            "no_decorator.py",
+            r"near r = 3\.570.*Compiled: +the loop",
+        ),
+        (
+            [],
+            "slow_spot.py",
+            r"slow_spot.py:17 in track\(\): graph break.*Nothing stands in the way",
+        ),
+        ([], "patterns.py", "Wrote patterns.png"),
+    ],
+)
+def test_the_other_examples(tmp_path, launcher, script, printed):
+    command = [sys.executable, *launcher, REPOSITORY / "examples" / script]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert re.search(printed, done.stdout, re.DOTALL)
