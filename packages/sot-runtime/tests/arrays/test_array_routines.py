@@ -187,9 +187,18 @@ return x, np.correlate(a, b, mode='same'), np.convolve(a, [1, 2], 'valid')"""
 
 
 @pytest.mark.parametrize("dtype", ["i4", "f4", "f8"])
-def test_medians_and_bins_come_from_sorts_and_searches(dtype):
-    source = """x = np.median(a), np.median(a, 0), np.median(a, axis=-1), np.median(a * 0, 1)
-return x, np.digitize(a, b), np.digitize(a[0, 0], b, right=True)"""
-    a, edges = sample(41, 30, dtype=dtype), np.arange(-30, 30, 3)
-    holed = np.where(a > 45, np.nan, a).astype(dtype) if dtype[0] == "f" else a
-    agree_on_all(source, (a, edges[::-1].copy()), (a[1:], edges), (holed, edges), (a, edges % 7))
+def test_a_median_comes_from_a_sort_unless_there_is_a_nan(dtype, monkeypatch):
+    monkeypatch.setitem(LOWERINGS, "sort", Mock(wraps=LOWERINGS["sort"]))
+    source = "np.median(a), np.median(a, 0), np.median(a[1:] * 0, axis=-1)"
+    a = sample(41, 30, dtype=dtype)
+    compiled = agree(source, a, native=False)
+    assert LOWERINGS["sort"].call_count == 3
+    holed = np.where(a > 45, -np.nan, a).astype(dtype) if dtype[0] == "f" else a
+    assert observe(compiled, [holed]) == observe(function_of(source), [holed])
+    assert not sot.stats(compiled).side_exits
+
+
+def test_bins_may_rise_or_fall():
+    source = "np.digitize(a, b), np.digitize(a[0], b, right=True)"
+    a, edges = np.append(X[:999].round(), np.nan), np.arange(-30, 30, 3)
+    agree_on_all(source, (a, edges[::-1].copy()), (a, edges), (a, edges % 7))

@@ -52,7 +52,8 @@ from .array_building import (
     write,
 )
 from .formulas import formula, ufunc
-from .reductions import require_all
+from .reducing import everything
+from .reductions import reduce, require_all
 from .searching import coordinates, searchsorted
 
 _LAST, _TEN = Const(-1), Const(10)
@@ -79,11 +80,21 @@ translates(np.argsort)(method(np.ndarray, "argsort")(partial(_sort, True)))
 
 
 @translates(np.median)
-@formula
-def _median(t: Tracer, /, a: Value, axis: Value = NONE) -> Value:
+@declining
+def _median(t: Tracer, /, a: Value, axis: Value = NONE) -> Value | None:
     """NumPy selects several ranks at once in scalar code, which is slower than its sort."""
+    array = array_of(a)
+    only_if((is_none(axis) or is_ordered(array)) and array.type.dtype.itemsize >= 4)
+    if array.type.dtype.kind == "f":  # which NaN is the result depends on NumPy's selection
+        nans = ufunc(t, np.isnan, array)
+        has_nan = convert(t, reduce(t, np.logical_or, nans, everything(nans)), bool)
+        only_if(t.decide(compute(t, "not", has_nan)))
+    return _middle(t, array, axis)
+
+
+@formula
+def _middle(t: Tracer, a: Value, axis: Value) -> Value:
     array = flat(t, array_of(a)) if is_none(axis) else array_of(a)
-    only_if(is_ordered(array) and array.type.dtype.itemsize >= 4)
     last = array.type.ndim - 1
     along = last if is_none(axis) else known_axis(t, axis, array.type.ndim)
     size = size_of(t, array, along)
@@ -91,8 +102,6 @@ def _median(t: Tracer, /, a: Value, axis: Value = NONE) -> Value:
     rows = in_c_order(t, move_axes(t, array, along, 1, last))
     rows = emitted(t, "sort", rows, stable=False, positions=False)
     end = compute(t, "sub", size, 1)
-    if array.type.dtype.kind == "f":
-        require_all(t, ufunc(t, np.isnan, cut(t, rows, last, end, ONE)), expected=False)
     count = compute(t, "add", compute(t, "mod", end, 2), 1)
     middle = cut(t, rows, last, compute(t, "floordiv", end, 2), count)
     mean = FUNCTIONS[id(np.mean)](t, [middle, Const(last)], {})
