@@ -140,26 +140,26 @@ SOT_WIDE_CODE int64_t sum_integers_along(char *totals, const char *items, int64_
 }
 
 // Combines some columns of every row with totals that stay in registers.
-template <int kColumns, class Item, class Total, class Combine>
+template <int kColumns, class Float, class Combine>
 __attribute__((always_inline)) inline void
-fold_columns(Total *totals, const char *items, int64_t rows, int64_t length, Combine combine) {
-  Total held[kColumns];
+fold_columns(Float *totals, const char *items, int64_t rows, int64_t length, Combine combine) {
+  Float held[kColumns];
   std::copy_n(totals, kColumns, held);
-  for (int64_t row = 0; row < rows; ++row, items += length * sizeof(Item))
+  for (int64_t row = 0; row < rows; ++row, items += length * sizeof(Float))
     for (int column = 0; column < kColumns; ++column)
-      held[column] = combine(held[column], term_at<Item>(items, column));
+      held[column] = combine(held[column], term_at<Float>(items, column));
   std::copy_n(held, kColumns, totals);
 }
 
-template <class Item, class Total, class Combine>
+template <class Float, class Combine>
 __attribute__((always_inline)) inline void
 fold_across(char *totals, const char *items, int64_t rows, int64_t length, Combine combine) {
-  auto *__restrict total = reinterpret_cast<Total *>(totals);
-  constexpr int kVector = 64 / sizeof(Total);
+  auto *__restrict total = reinterpret_cast<Float *>(totals);
+  constexpr int kVector = 64 / sizeof(Float);
   int64_t done = 0;
   const auto take = [&](auto count) __attribute__((always_inline)) {
     for (; done + count <= length; done += count)
-      fold_columns<count, Item>(total + done, items + done * sizeof(Item), rows, length, combine);
+      fold_columns<count>(total + done, items + done * sizeof(Float), rows, length, combine);
   };
   take(std::integral_constant<int, 4 * kVector>{});
   take(std::integral_constant<int, kVector>{});
@@ -172,15 +172,25 @@ fold_across(char *totals, const char *items, int64_t rows, int64_t length, Combi
   });
 }
 
-template <class Item, class Total>
-SOT_WIDE_CODE void sum_across(char *totals, const char *items, int64_t rows, int64_t length) {
-  fold_across<Item, Total>(totals, items, rows, length, [](Total a, auto b) { return a + b; });
+template <class Float>
+SOT_WIDE_CODE void sum_floats_across(char *totals, const char *items, int64_t rows,
+                                     int64_t length) {
+  fold_across<Float>(totals, items, rows, length, [](Float a, Float b) { return a + b; });
+}
+
+template <class Item>
+SOT_WIDE_CODE void sum_integers_across(char *totals, const char *items, int64_t rows,
+                                       int64_t length) {
+  auto *__restrict total = reinterpret_cast<uint64_t *>(totals);
+  for (int64_t row = 0; row < rows; ++row, items += length * sizeof(Item))
+    for (int64_t column = 0; column < length; ++column)
+      total[column] += term_at<Item>(items, column);
 }
 
 // Of two zeros NumPy's loop keeps the second, and of two NaNs the first.
 template <class Float, bool kLargest>
 SOT_WIDE_CODE void extremes_across(char *totals, const char *items, int64_t rows, int64_t length) {
-  fold_across<Float, Float>(totals, items, rows, length, [](Float a, Float b) {
+  fold_across<Float>(totals, items, rows, length, [](Float a, Float b) {
     return ((kLargest ? a > b : a < b) | (a != a)) ? a : b;
   });
 }
@@ -207,12 +217,12 @@ int64_t extremes_along(char *totals, const char *items, int64_t rows, int64_t le
 
 template <class Item, class Partial, int64_t kRun = INT64_MAX> void sum_integers(Folds &folds) {
   folds.along = sum_integers_along<Item, Partial, kRun>;
-  folds.across = sum_across<Item, uint64_t>;
+  folds.across = sum_integers_across<Item>;
 }
 
 template <class Float> void sum_floats(Folds &folds) {
   folds.along = sum_floats_along<Float>;
-  folds.across = sum_across<Float, Float>;
+  folds.across = sum_floats_across<Float>;
 }
 
 void choose_sum(Folds &folds, int slot_typenum) {

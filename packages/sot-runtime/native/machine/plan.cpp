@@ -100,6 +100,8 @@ void init_plan(Plan *self, bool computes, int ndim, int width, double cost, bool
 } // namespace
 
 TileFunction Plan::function_for(std::string_view form) const {
+  if (built_in)
+    return built_in;
   for (const Variant &variant : variants)
     if (variant.form == form)
       return variant.function;

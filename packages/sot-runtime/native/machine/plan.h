@@ -106,6 +106,7 @@ struct Plan {
   // Weak references, since the collector cannot see into a plan.
   nanobind::object replayer, compiler;
   mutable std::vector<Variant> variants;
+  TileFunction built_in; // serves every form, in place of a compiler
 
   // Derived.
   int n_operands;              // loads, stores and results

@@ -11,6 +11,7 @@
 namespace {
 
 constexpr int64_t kCacheLine = 64;
+constexpr int64_t kBandRows = 64;
 constexpr int64_t kLongestBufferedRow = 4096; // NumPy copies rows if two fit in its buffer
 
 int64_t round_to_line(int64_t count) { return (count + kCacheLine - 1) & -kCacheLine; }
@@ -254,8 +255,28 @@ int64_t TileRunner::tile_length(int64_t begin, int64_t end) {
   return count - limit < width ? limit - width : limit; // the next tile gets a whole vector
 }
 
+// A transposed operand gives a row only one item of each cache line and page that it touches. The
+// rows below use the others, if they come soon enough.
+void TileRunner::run_bands(int64_t row, int64_t end) {
+  const int64_t length = space_.row_length(), strips = length / kStripColumns;
+  for (; row < end && !launch_.has_refused(); row += kBandRows) {
+    for (int64_t strip = 0; strip < strips; ++strip) {
+      const int64_t column = part_start(length, strips, strip);
+      const int64_t count = part_start(length, strips, strip + 1) - column;
+      for (int64_t each = row; each < std::min(row + kBandRows, end); ++each)
+        run_tile(each * length + column, count);
+    }
+  }
+}
+
 void TileRunner::run_range(int64_t begin, int64_t end) {
+  const int64_t length = space_.row_length();
   while (begin < end && !launch_.has_refused()) {
+    if (launch_.tiling.in_bands && begin % length == 0 && end - begin >= 2 * length) {
+      run_bands(begin / length, end / length);
+      begin = end - end % length;
+      continue;
+    }
     const int64_t count = tile_length(begin, end);
     run_tile(begin, count);
     begin += count;

@@ -44,6 +44,7 @@ public:
   }
 
   void call_loop(int64_t index);
+  void refuse() { launch_.refuse(); }
 
 private:
   // Where an operand's items are.
@@ -58,6 +59,7 @@ private:
   int64_t straight_run(int axis) const;
   Box next_box(int64_t most) const;
   void place(int slot, char *buffer, bool in_one_row);
+  void run_bands(int64_t row, int64_t end);
   void run_box(const Box &box);
   void run_short_row();
   void keep_witnesses();

@@ -37,6 +37,14 @@ bool can_store_in_place(const Plan &plan, const Operand *operands) {
   return plan.calls.empty();
 }
 
+bool is_transposed(const Space &space, const Operand &operand) {
+  const int last = space.ndim - 1;
+  if (last == 0 || space.row_length() < 2 * kStripColumns)
+    return false;
+  const int64_t down = std::abs(operand.strides[last - 1]);
+  return std::abs(operand.strides[last]) >= 64 && down > 0 && down < 64;
+}
+
 // The processor's own fetching stops at each page. One request serves a stencil's neighbours.
 bool is_worth_fetching(const Space &space, const Operand *operands, int slot) {
   const Operand &operand = operands[slot];
@@ -89,6 +97,7 @@ Tiling::Tiling(const Plan &plan, const Space &space, Operand *operands)
       operand.access |= kInPlace;
     if (specialises && is_worth_fetching(space, operands, slot))
       operand.access |= kFetched;
+    in_bands |= is_transposed(space, operand);
     form[1 + slot] = static_cast<char>(operand.access);
   }
   size = tile_size(plan, operands);

@@ -30,6 +30,11 @@ CHAINS = {
     "across rows": "t = a * b\nu = t[1:] - t[:-1]\nreturn u * 2 - u[:, ::-1].max(0), t.sum()",
     "stored elsewhere": "t = a * a\nb[1:] = t[1:] - t[:-1]",
     "stored over its source": "t = a * a\na[1:-1] = t[2:] - t[:-2]",
+    "gathered": "i = (a * 3).astype(int)\nt = b.ravel()\nreturn t[i] * a - t[i + 1]",
+    "gathered from a grid": (
+        "i, j = a.astype(int), (b / 9).astype(int)\nreturn (a > 0)[i, j], b[i, j] * 2"
+    ),
+    "gathered and stored": "i = (a * 3).astype(int)\nb[:] = b[:, 0][i] + 1",
     "a view escapes": "t = a * b\nv = t[:, 1:]\nreturn v, v * t[:, :-1]",
 }
 
@@ -51,7 +56,7 @@ def test_a_chain_gives_numpys_result(name, threads):
     with mock.patch.object(host, "lower_step", wraps=host.lower_step) as lower_step:
         compiled = agree(CHAINS[name], *grids())
     assert lower_step.call_count >= 2
-    for args in grids(40), grids(ROWS + 500, 33):
+    for args in grids(400, 40), grids(ROWS + 500, 33):
         assert observe(compiled, args) == observe(function_of(CHAINS[name]), args)
 
 
@@ -69,6 +74,13 @@ def test_a_step_that_refuses_takes_back_the_warnings_and_stores_of_all(threads):
     assert sot.stats(agree(source, a, b, native=False)).side_exits == 1
     with np.errstate(all="raise"):
         agree(source, a, b, native=False)
+
+
+def test_an_index_out_of_range_raises_before_any_store(threads):
+    a, b = grids()
+    a[-1, -1] = 1e6
+    compiled = agree(CHAINS["gathered and stored"], a, b, native=False)
+    assert observe(compiled, (a, b))[0].cls is IndexError
 
 
 def test_temporaries_take_no_memory_of_their_own():

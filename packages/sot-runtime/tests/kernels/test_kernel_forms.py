@@ -120,3 +120,16 @@ def test_a_failure_to_compile_writes_nothing(error, monkeypatch):
     assert not a.any()
     group(a)
     assert a.all()
+
+
+@pytest.mark.parametrize("shape", [(70, 257), (300, 700), (3, 90, 391)], ids=str)
+def test_transposed_operands(shape, rng, threads):
+    def update(a, b, c):
+        a += b * c
+        return np.exp(a - b)
+
+    def transposed():
+        return rng.random((*shape[:-2], shape[-1], shape[-2])).swapaxes(-1, -2)
+
+    check(update, rng.random(shape), transposed(), rng.random(shape))
+    check(update, transposed(), rng.random(shape), rng.random(shape))

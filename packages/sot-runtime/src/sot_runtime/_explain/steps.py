@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from sot_runtime._execute.compiler import Compiled
-from sot_runtime._native._frames import Site
+from sot_runtime._native import _frames
 from sot_runtime._translate import ExitPlan
 from sot_runtime._where import is_library
 from sot_sir import (
@@ -44,7 +44,7 @@ class Step:
         own = own or [(at.filename, at.line) for at in statement.stack[:1]]
         self.lines.update(own[-1:])
         sites = [at.site for at in statement.stack[1:] if (at.filename, at.line) in own]
-        codes = [site.code for site in sites if isinstance(site, Site)]
+        codes = [site.code for site in sites if isinstance(site, _frames.Site)]
         self.definitions.update((code.co_filename, code.co_firstlineno) for code in codes)
         self.inlining.update(own[:-1])
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sot_infermeta import Out
-from sot_runtime._lower.einsum_orders import read_subscripts
+from sot_runtime._lower.kernels.einsum_orders import read_subscripts
 
 from ..codegen.text import Unsupported
 from ..launch import run_reduction, scalar_or_array

@@ -62,7 +62,7 @@ class _Writer:
     ) -> None:
         ir, self._chains = find_chains(ir, factory, hints)
         self.h = HostFunction(ir, factory, policy, options)
-        for chain in self._chains.values():
+        for chain, _ in self._chains.values():
             self.h.unbacked.update((symbol, i) for i, symbol in enumerate(chain.unbacked))
         self.ir, self.ownership = ir, self.h.ownership
         self._program = Program(ir)
@@ -128,8 +128,8 @@ class _Writer:
         h = self.h
         if statement.effects & _VISIBLE or statement.snapshot not in (None, h.watch_snapshot):
             h.settle_floats()
-        if isinstance(statement, CallStatement) and statement.name in self._chains:
-            lower_step(h, statement, self._chains[statement.name])
+        if id(statement) in self._chains:
+            lower_step(h, statement, *self._chains[id(statement)])
         elif isinstance(statement, CallStatement):
             lower_group(h, statement)
         elif isinstance(statement, MethodStatement):

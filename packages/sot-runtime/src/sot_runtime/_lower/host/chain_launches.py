@@ -3,18 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
+from functools import cache, reduce
 
-from sot_runtime._lower.kernels.nest import type_of
+from sot_runtime._lower.kernels.nest import LoopNest, type_of
 from sot_runtime._lower.llvm import pointer_to
-from sot_sir import CallStatement
+from sot_runtime._native import _machine
+from sot_sir import CallStatement, Statement
 
 from .chains import Chain
 from .function import HostFunction
 from .groups import check_copies, iteration_shape, kernel_arguments, new_kernel, require_done
 
+_gather_plan = cache(_machine.gather_plan)
 
-def _launch_chain(h: HostFunction, stmt: CallStatement, chain: Chain) -> None:
+
+def _plan_and_arguments(h: HostFunction, step: Statement, nest: LoopNest) -> tuple[str, str]:
+    words = kernel_arguments(h, step, nest)
+    if isinstance(step, CallStatement):
+        return pointer_to(new_kernel(h, step, nest).plan_address), h.words(words)
+    table = step.inputs[0]
+    plan = _gather_plan(type_of(table).dtype.itemsize, len(nest.loads), len(nest.shape))
+    return pointer_to(plan.address), h.words(words + h.describe(table))
+
+
+def _launch_chain(h: HostFunction, stmt: Statement, chain: Chain) -> None:
     """Fills the tables of `ChainArray` and `ChainStep`."""
     numbers = {symbol: number for number, symbol in enumerate(chain.arrays)}
     arrays, steps = list[str](), list[str]()
@@ -28,16 +40,16 @@ def _launch_chain(h: HostFunction, stmt: CallStatement, chain: Chain) -> None:
         operands = [*given, *nest.made]
         roots = [numbers[chain.roots[each]] if each in chain.roots else -1 for each in operands]
         table = h.table([f"i64 {root}" for root in roots])
-        plan = pointer_to(new_kernel(h, step, nest).plan_address)
-        steps += [f"ptr {each}" for each in (plan, kernel_arguments(h, step, nest), table)]
+        steps += [f"ptr {each}" for each in (*_plan_and_arguments(h, step, nest), table)]
     arguments = f"ptr {h.words(arrays)}", f"i64 {len(numbers)}", f"ptr {h.words(steps)}"
     require_done(h, h.call("i64", "sot_launch_chain", *arguments, f"i64 {len(chain.steps)}"), stmt)
 
 
-def lower_step(h: HostFunction, stmt: CallStatement, chain: Chain) -> None:
-    """Define the group's results. The chain's last step computes those of all."""
-    step, nest = next(each for each in chain.steps if each[0].name == stmt.name)
-    check_copies(h, replace(step, snapshot=stmt.snapshot))
+def lower_step(h: HostFunction, stmt: Statement, chain: Chain, number: int) -> None:
+    """Define the step's results. The chain's last step computes those of all."""
+    step, nest = chain.steps[number]
+    if isinstance(step, CallStatement):
+        check_copies(h, replace(step, snapshot=stmt.snapshot))
     shape = iteration_shape(h, step, nest)
     for symbol, _ in nest.results:
         h.allocate(symbol, shape, stmt.snapshot)
@@ -45,6 +57,6 @@ def lower_step(h: HostFunction, stmt: CallStatement, chain: Chain) -> None:
         sizes = ["1" if axis in reduction.axes else size for axis, size in enumerate(shape)]
         kept = [size for axis, size in enumerate(shape) if axis not in reduction.axes]
         h.allocate(reduction.symbol, sizes if reduction.keepdims else kept, stmt.snapshot)
-    if step is chain.steps[-1][0]:
+    if number == len(chain.steps) - 1:
         h.settle_floats()
         _launch_chain(h, stmt, chain)

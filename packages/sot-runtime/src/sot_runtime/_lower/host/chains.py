@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from sot_infermeta import DataLayout, Effect, OpCategory, ValueKind
-from sot_runtime._lower.kernels.nest import LoopNest, build_nest, is_array, type_of
+from sot_runtime._lower.kernels.nest import Load, LoopNest, build_nest, is_array, type_of
 from sot_sir import (
     ApiStatement,
     CallStatement,
@@ -29,6 +29,7 @@ from .function import MAX_SMALL_ELEMENTS
 from .ownership import op_name
 
 _MAX_STEPS = 24  # `kMaxSteps`
+_MAX_INDICES = 3  # `kMostIndices`
 _LEAST_IN_A_LOOP = 16384  # elements; smaller groups have a quicker way to launch
 
 # These never touch an array's items.
@@ -41,7 +42,7 @@ _BARRIERS = frozenset({"poll", "enter_error_state", "exit_error_state"})
 
 @dataclass(slots=True, eq=False)
 class Chain:
-    steps: list[tuple[CallStatement, LoopNest]] = field(default_factory=list)
+    steps: list[tuple[Statement, LoopNest]] = field(default_factory=list)
     roots: dict[Symbol, Symbol] = field(default_factory=dict)  # of its arrays and their views
     unbacked: list[Symbol] = field(default_factory=list)  # the arrays that nothing else uses
 
@@ -76,6 +77,19 @@ def _can_be_step(nest: LoopNest) -> bool:
     return nest.reduction is None or min(nest.reduction.axes, default=0) > 0
 
 
+def _nest_of(statement: Statement, chain: Chain, nests: Mapping[str, LoopNest]) -> LoopNest | None:
+    """A gather of single items counts as a nest that loads its indices."""
+    if isinstance(statement, CallStatement):
+        return nests[statement.name]
+    if op_name(statement) != "gather":
+        return None
+    (table, *indices), (result,) = statement.inputs, statement.outputs
+    if table in chain.roots or not len(indices) == type_of(table).ndim <= _MAX_INDICES:
+        return None
+    shape, loads = tuple(type_of(result).shape), tuple(map(Load, indices))
+    return LoopNest(shape, loads, (), (), ((result, 0),), (), None)
+
+
 def _can_run_first(statement: Statement, chain: Chain) -> bool:
     """Whether a statement in the middle of a chain may run before any of its steps."""
     name, effects = op_name(statement), statement.effects
@@ -100,8 +114,7 @@ def _grow(
         return chain, end
     for place in range(start, len(statements)):
         statement = statements[place]
-        if isinstance(statement, CallStatement):
-            nest = nests[statement.name]
+        if nest := _nest_of(statement, chain, nests):
             if not _can_be_step(nest) or len(nest.made) > len(statement.outputs):
                 break
             chain.steps.append((statement, nest))
@@ -141,17 +154,17 @@ def _uses(statements: tuple[Statement, ...]) -> Counter[Symbol]:
 
 def find_chains(
     ir: StatementIR, factory: StatementIRFactory, hints: Mapping[str, int]
-) -> tuple[StatementIR, dict[str, Chain]]:
-    """The IR as the host function must run it, and the chain of each group that is in one.
+) -> tuple[StatementIR, dict[int, tuple[Chain, int]]]:
+    """The IR as the host function must run it, and each step's chain and number, by its id.
 
     `hints` holds the sizes of one call. They choose only between ways to the same result.
     """
     groups = [each.name for each in ir.statements if isinstance(each, CallStatement)]
-    if len(groups) < 2:
+    if not groups:
         return ir, {}
     nests = {name: build_nest(factory[name]) for name in groups}
     looping = {label for loop in loop_tree(ir).values() for label in loop.blocks}
-    blocks, found = [], list[tuple[Chain, tuple[Statement, ...]]]()
+    blocks, found = [], []
     for block in ir.blocks:
         statements, start = list[Statement](), 0
         while start < len(block.statements):
@@ -161,8 +174,8 @@ def find_chains(
             is_large = any(_LEAST_IN_A_LOOP <= size < math.inf for size in sizes)
             pays = is_large or block.label not in looping
             if pays and len(chain.steps) > 1 and chain.passes_arrays_on:
-                span = tuple(_linked(span, chain))
-                found.append((chain, span))
+                originals, span = span, tuple(_linked(span, chain))
+                found.append((chain, span, originals))
             statements += span
         blocks.append(replace(block, statements=tuple(statements)))
     if not found:
@@ -171,8 +184,13 @@ def find_chains(
     ir = StatementIR(ir.name, ir.inputs, tuple(blocks))
     uses = _uses(tuple(ir.statements))
     uses.update(symbol for block in blocks for symbol in block.terminator.operands)
-    for chain, span in found:
+    steps = {}
+    for chain, span, originals in found:
+        numbers = {id(step): number for number, (step, _) in enumerate(chain.steps)}
+        for linked, original in zip(span, originals, strict=True):
+            if id(original) in numbers:
+                steps[id(linked)] = chain, numbers[id(original)]
         inside = _uses(span)
         kept = {root for symbol, root in chain.roots.items() if uses[symbol] > inside[symbol]}
         chain.unbacked = [array for array in chain.arrays if array not in kept]
-    return ir, {step.name: chain for chain, _ in found for step, _ in chain.steps}
+    return ir, steps

@@ -8,7 +8,7 @@ from sot_runtime._lower.kernels import Kernel, LoopNest, build_nest
 from sot_runtime._lower.kernels.nest import is_array, statements_of, type_of
 from sot_runtime._lower.llvm import pointer_to
 from sot_runtime._lower.short import ShortKernel, suits
-from sot_sir import ApiStatement, CallStatement, StatementIR, Symbol
+from sot_sir import ApiStatement, CallStatement, Statement, StatementIR, Symbol
 from sot_symbolic import ArgSourceCtx, ShapeDimSource
 
 from .fastmath import relaxed_nest
@@ -16,7 +16,7 @@ from .function import RAISE, HostFunction, lowers
 from .small_groups import SmallGroup, is_small
 
 
-def iteration_shape(h: HostFunction, stmt: CallStatement, nest: LoopNest) -> list[str]:
+def iteration_shape(h: HostFunction, stmt: Statement, nest: LoopNest) -> list[str]:
     """Each size is read from the argument that `ArgSource` names, which is settled here, once."""
     arrays = [symbol for symbol in stmt.inputs if is_array(symbol)]
     context = ArgSourceCtx([(symbol, type_of(symbol).shape) for symbol in arrays])
@@ -27,7 +27,7 @@ def iteration_shape(h: HostFunction, stmt: CallStatement, nest: LoopNest) -> lis
             continue
         source = context.get_dim_expr_source(size)
         if not isinstance(source, ShapeDimSource):
-            raise ValueError(f"no argument of {stmt.name} has the size {size}")
+            raise ValueError(f"no argument of a group has the size {size}")
         sizes.append(h.arrays[arrays[source.tensor.source.index]].shape[source.axis])
     return sizes
 
@@ -103,7 +103,7 @@ def _launcher(h: HostFunction, kernel: Kernel) -> tuple[str, int]:
     return "sot_launch_short", short.address
 
 
-def kernel_arguments(h: HostFunction, stmt: CallStatement, nest: LoopNest) -> str:
+def kernel_arguments(h: HostFunction, stmt: Statement, nest: LoopNest) -> list[str]:
     """The words that `sot_launch` describes."""
     rank = len(nest.shape)
     words = [f"i64 {size}" for size in iteration_shape(h, stmt, nest)]
@@ -112,10 +112,10 @@ def kernel_arguments(h: HostFunction, stmt: CallStatement, nest: LoopNest) -> st
         words += [f"i64 {h.values[shift]}" for shift in load.shifts or ()]
     for symbol, _ in nest.stores:
         words += _operand(h, symbol, rank)
-    return h.words([*words, *map(h.stored, nest.scalars)])
+    return [*words, *map(h.stored, nest.scalars)]
 
 
-def require_done(h: HostFunction, status: str, stmt: CallStatement) -> None:
+def require_done(h: HostFunction, status: str, stmt: Statement) -> None:
     h.unless(h.out.value(f"icmp sge i64 {status}, 0"), RAISE)
     h.require(h.out.value(f"icmp eq i64 {status}, 0"), stmt.snapshot)
 
@@ -130,7 +130,7 @@ def lower_group(h: HostFunction, stmt: CallStatement) -> None:
     outputs = nest.made
     results, scalar = h.reserve(8 * len(outputs)), h.reserve(8)
     launch, plan = _launcher(h, new_kernel(h, stmt, nest))
-    pointers = pointer_to(plan), kernel_arguments(h, stmt, nest), results, scalar
+    pointers = pointer_to(plan), h.words(kernel_arguments(h, stmt, nest)), results, scalar
     require_done(h, h.call("i64", launch, *(f"ptr {pointer}" for pointer in pointers)), stmt)
     for index, symbol in enumerate(outputs):
         if is_array(symbol) and symbol not in stmt.outputs:  # reduced only for its warnings

@@ -9,6 +9,7 @@ from functools import reduce
 import numpy as np
 
 from sot_infermeta import DataLayout
+from sot_runtime._lower.kernels.einsum_orders import Contraction, find_tree, read_subscripts
 from sot_runtime._lower.kernels.sum_trees import Tree
 
 from ..core.numbers import compute, count_of, expression, size_of
@@ -37,7 +38,6 @@ from .array_building import (
     transpose,
     write,
 )
-from .einsum_orders import Contraction, find_tree, read_subscripts
 from .formulas import all_or_nothing, formula, ufunc
 from .products import dot
 

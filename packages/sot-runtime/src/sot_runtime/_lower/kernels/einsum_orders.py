@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sot_runtime._lower.kernels.ops import DType
-from sot_runtime._lower.kernels.sum_trees import SWAMPING, Array, Tree, grown_tree, noise
+from .ops import DType
+from .sum_trees import SWAMPING, Array, Tree, grown_tree, noise
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
 _SUBSCRIPTS = re.compile(rf"({_TERM}(?:,{_TERM})*)(?:->({_TERM}))?")
