@@ -240,8 +240,8 @@ def test_small_arrays_and_their_views_survive_an_exit():
     def f(x, counts, index):
         square, flags, whole = x * 2, x[0] > 1, counts + 1
         row, column = square[1], square[:, 2]
-        row += counts[index]
-        return square.sum() + column[1], flags.sum(), whole[2]
+        row[:] += counts[index]
+        return square.sum() + column[1] + row[0], flags.sum(), whole[2]
 
     compiled, x, counts = sot.jit(f), np.arange(9.0).reshape(3, 3), np.arange(3, dtype=np.int16)
     assert compiled(x, counts, 1) == f(x, counts, 1)

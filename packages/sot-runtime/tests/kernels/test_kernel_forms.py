@@ -128,8 +128,9 @@ def test_transposed_operands(shape, rng, threads):
         a += b * c
         return np.exp(a - b)
 
-    def transposed():
-        return rng.random((*shape[:-2], shape[-1], shape[-2])).swapaxes(-1, -2)
+    def views(memory):
+        transposed = memory[0].reshape(*shape[:-2], shape[-1], shape[-2]).swapaxes(-1, -2)
+        return transposed, memory[1], memory[2]
 
-    check(update, rng.random(shape), transposed(), rng.random(shape))
-    check(update, transposed(), rng.random(shape), rng.random(shape))
+    check_writes(update, rng.random((3, *shape)), views)
+    check_writes(update, rng.random((3, *shape)), lambda memory: views(memory)[::-1])

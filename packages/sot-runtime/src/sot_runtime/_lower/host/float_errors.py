@@ -25,6 +25,7 @@ _NEVER_FLAG = frozenset(
 # For each of these, how many of its first operands make the result infinite or NaN if they are.
 _PROPAGATES = {"add": 2, "subtract": 2, "multiply": 2, "divide": 1, "square": 1, "sqrt": 1}
 _PROPAGATES["fused"] = 4  # a sum of products
+_NEVER_DIVIDE = frozenset(("add", "subtract", "multiply", "square", "fused", "cast", "packed sums"))
 _FUSING_DISTANCE = 16  # in operations
 _NARROW = 4  # lanes
 
@@ -112,7 +113,7 @@ class FloatWatch:
             errors.append(
                 self._unexplained(operation, self._apply("isnan", width, operation.result), "isnan")
             )
-        if self.watched & (_DIVIDE | _OVER):
+        if self.watched & (_OVER if operation.name in _NEVER_DIVIDE else _DIVIDE | _OVER):
             # An infinity that comes of a zero is a division by zero, and no overflow.
             causes = ["isinf"] if self.watched & _DIVIDE else ["isinf", "logical_not"]
             errors.append(
@@ -150,9 +151,11 @@ class FloatWatch:
             width = group[0].width
             while self.mask is None and width <= _NARROW and len(group) >= 4:
                 count = 8 if len(group) >= 8 else 4
-                rows, group = [(x.result, *x.operands) for x in group[:count]], group[count:]
+                taken, group = group[:count], group[count:]
+                name = "packed sums" if all(x.name in _NEVER_DIVIDE for x in taken) else "packed"
+                rows = [(x.result, *x.operands) for x in taken]
                 result, *operands = (self._joined(x, width) for x in zip(*rows, strict=True))
-                packed.append(_Operation("packed", result, tuple(operands), _padded(width) * count))
+                packed.append(_Operation(name, result, tuple(operands), _padded(width) * count))
             packed += group
         return packed
 
