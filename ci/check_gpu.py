@@ -64,7 +64,7 @@ def build(report: Report, site: Path, scratch: Path) -> bool:
                 "Python_EXECUTABLE": sys.executable,
                 "nanobind_DIR": nanobind,
             }
-            configure = ["-GNinja", "-S", source, "-B", folder]
+            configure = ["-GNinja", f"-S{source}", f"-B{folder}"]
             configure += [f"-D{name}={value}" for name, value in settings.items()]
             make = "--build", folder, "--target", "install"
             if not (

@@ -164,7 +164,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Repor
     if not callable(function):
         raise TypeError(f"explain needs a function, not {type(function).__name__}")
     if isinstance(function, MethodType):
-        function, args = function.__func__, (function.__self__, *args)
+        args, function = (function.__self__, *args), function.__func__
     options, earlier = Options(), None
     if isinstance(function, _frames.JitFunction):
         options, earlier = function._driver.options, function._driver.journal

@@ -88,7 +88,7 @@ class _Reader:
                 if isinstance(each, ApiStatement) and each.op.name not in _FREE:
                     step.note(each)
                     step.operations.append(each.op.name)
-            key = frozenset(step.lines), *step.operations  # the same in each version that has it
+            key = frozenset(step.lines), tuple(step.operations)  # the same in every version
             step.label = f"kernel {self._numbers.setdefault(key, len(self._numbers) + 1)}"
             return step
         if isinstance(statement, MethodStatement):

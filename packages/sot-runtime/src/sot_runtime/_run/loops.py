@@ -22,8 +22,8 @@ from .unasked import UnaskedDriver
 __sot_hidden__ = True
 
 _DIRECTIONS: dict[type, str] = {
-    **{type(iter(sequence)): "forward" for sequence in ([], (), np.empty(0))},
-    **{type(reversed(sequence)): "backward" for sequence in ([], ())},
+    **dict.fromkeys((type(iter([])), type(iter(())), type(iter(np.empty(0)))), "forward"),
+    **dict.fromkeys((type(reversed([])), type(reversed(()))), "backward"),
 }
 _RANGE_ITERATOR = type(iter(range(0)))
 
