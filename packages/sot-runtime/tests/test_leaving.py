@@ -1,9 +1,11 @@
 """Leaving compiled code: the program's errors, the compiler's faults, signals and breaks."""
 
 import inspect
+import os
 import signal
 import threading
 import traceback
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -209,7 +211,7 @@ def test_another_threads_attribute_is_seen_where_the_class_gave_it_so_far():
 
 
 def test_breaks_in_a_loop_keep_the_stack_flat_and_the_loop_compiled(monkeypatch):
-    monkeypatch.setattr(driver, "_ROUND_TRIP", 0)  # never hand the loop to CPython
+    monkeypatch.setattr(driver, "_ROUND_TRIP", 1e-12)  # never hand the loop to CPython
 
     @sot.jit
     def f(trips):
@@ -234,6 +236,26 @@ def test_a_loop_that_does_little_but_break_finishes_in_cpython(monkeypatch, caps
     f(1000)
     assert capsys.readouterr().out.split() == list(map(str, range(1000)))
     assert sot.stats(f).fallbacks == 1 and sot.stats(f).breaks < 1000
+
+
+def test_the_cost_of_a_round_trip_does_not_count_as_work(monkeypatch):
+    clock = [0.0]  # it moves only on the way back in
+    resume = driver.Driver._continue
+
+    def slowly(self, frames):
+        clock[0] += 1.0
+        return resume(self, frames)
+
+    monkeypatch.setattr(driver, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(driver.Driver, "_continue", slowly)
+
+    @sot.jit
+    def f(trips):
+        for _ in range(trips):
+            os.getpid()
+
+    f(1000)
+    assert sot.stats(f).fallbacks == 1 and sot.stats(f).breaks < 300
 
 
 def test_small_arrays_and_their_views_survive_an_exit():

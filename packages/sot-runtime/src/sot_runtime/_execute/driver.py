@@ -39,12 +39,12 @@ Translator: TypeAlias = Callable[[], Translation]
 MAX_VERSIONS = 32  # for the function's start, and for each point at which compiled code resumes
 _MAX_FAULTS = 3
 _OFTEN = 16  # a side exit taken this many times gets compiled code of its own
-# Leaving and re-entering costs about this many seconds. Code that does so this many times in a row
-# with less work in between is faster in CPython.
+# Compiled code must run for about this many seconds to pay for leaving and re-entering. Code that
+# falls behind by this many round trips is faster in CPython.
 _ROUND_TRIP, _PATIENCE = 10e-6, 200
 _RETYPING_TRIP = 100e-6  # re-entering only to look at an object has to earn more
 _FREE_TRIPS = 2  # in each call, since it may have done its work before them
-_LONG_FINISH = 1e-3  # seconds in CPython after which compiled code deserves another try
+_RETRY = 1e-3  # seconds in CPython that earn one more round trip, in case the work has changed
 _TOO_OFTEN = "compiled code was left here so often that CPython is faster, so it ran the rest"
 _MAKE_RARER = "remove the break on this line, or keep one type of value in what it reads"
 
@@ -69,7 +69,8 @@ class Driver:
         self._latest: dict[_frames.Cache, Sequence[Assumption]] = {}  # of each one's last version
         self._told_of_limit = False
         self._faults = 0
-        self._idle = 0  # round trips in a row, over any number of calls, that did little work
+        self._idle = 0.0  # round trips, over any number of calls, that no work has paid for
+        self._worked = 0.0  # seconds in the last run of compiled code, without the way in and out
 
     # Compiling
 
@@ -132,7 +133,10 @@ class Driver:
     ) -> Any:
         """Run the version that fits, compiling it first if need be. RUN_PLAIN if there is none."""
         versions = cache.tree.chain_count
-        if (outcome := cache.run(slots)) is MISS:
+        started = time.perf_counter()
+        outcome = cache.run(slots)
+        self._worked = time.perf_counter() - started
+        if outcome is MISS:
             with _compiling, collector.paused():
                 if cache.tree.chain_count == versions:
                     self._compile(cache, slots, start(), translate)
@@ -221,23 +225,19 @@ class Driver:
 
             trips += 1
             worthwhile = trips <= _FREE_TRIPS or self._idle < _PATIENCE or self.options.fullgraph
-            started = time.perf_counter()
             if goes_on and frames.can_continue and worthwhile:
                 outcome, error = self._try_to_continue(frames)
                 enough = _ROUND_TRIP if plan.then is Then.CALL else _RETYPING_TRIP
-                if time.perf_counter() - started >= enough:
-                    self._idle = 0
-                elif trips > _FREE_TRIPS:
-                    self._idle += 1
+                self._idle = max(0.0, self._idle + (trips > _FREE_TRIPS) - self._worked / enough)
                 if outcome is not RUN_PLAIN:
                     continue
             counters.fallbacks += goes_on
             if goes_on and not worthwhile:
                 journal.fell_back(_TOO_OFTEN, _MAKE_RARER, plan.where)
+            started = time.perf_counter()
             try:
                 return frames.finish(error)
             finally:
                 error = None  # or the traceback and this frame would keep each other alive
-                if time.perf_counter() - started >= _LONG_FINISH:
-                    self._idle = 0
+                self._idle = max(0.0, self._idle - (time.perf_counter() - started) / _RETRY)
         return outcome
