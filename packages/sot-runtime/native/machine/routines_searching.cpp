@@ -29,18 +29,31 @@ int64_t bisect(const Vector<T> &table, int64_t low, int64_t high, Passed passed)
   return low;
 }
 
+template <bool Right, class T> bool passes(T element, T key) {
+  return Right ? !before(key, element) : before(element, key);
+}
+
+// Before NumPy 2.5, the last key's place bounds this one's from one side.
 template <class T, bool Right>
-void search(const Vector<T> table, int64_t count, const T *keys, int64_t *out) {
-  const auto passes = [](T element, T key) {
-    return Right ? !before(key, element) : before(element, key);
-  };
+void search_in_turn(const Vector<T> table, int64_t count, const T *keys, int64_t *out) {
   for (int64_t i = 0; i < count; ++i) {
     const T key = keys[i];
-    // The last key's place bounds this one's from one side.
-    const bool rises = i == 0 || passes(keys[i - 1], key);
+    const bool rises = i == 0 || passes<Right>(keys[i - 1], key);
     const int64_t last = i ? out[i - 1] : 0;
     out[i] = bisect(table, rises ? last : 0, rises ? table.size : std::min(last + 1, table.size),
-                    [&](T element) { return passes(element, key); });
+                    [&](T element) { return passes<Right>(element, key); });
+  }
+}
+
+// From NumPy 2.5 on, every key starts with the whole table and takes steps of the same lengths.
+template <class T, bool Right>
+void search_in_step(const Vector<T> table, int64_t count, const T *keys, int64_t *out) {
+  std::fill_n(out, count, 0);
+  for (int64_t left = table.size; left > 0;) {
+    const int64_t ahead = left / 2, step = std::max<int64_t>(ahead, 1);
+    for (int64_t i = 0; i < count; ++i)
+      out[i] += step & -static_cast<int64_t>(passes<Right>(table[out[i] + ahead], keys[i]));
+    left -= step;
   }
 }
 
@@ -160,22 +173,23 @@ template <class Batch> void in_batches(int64_t count, double each_ns, Batch batc
 }
 
 template <class T, bool Right>
-void search_all(const Vector<T> table, int64_t count, const T *keys, int64_t *out) {
+void search_all(const Vector<T> table, bool in_step, int64_t count, const T *keys, int64_t *out) {
   if (const SortedTable<T> sorted(table, count); sorted)
     return in_batches(count, sorted.search_ns(), [&](int64_t first, int64_t length) {
       sorted.template search<Right>(keys + first, length, out + first);
     });
   WithoutGil released(count > kLongWork / 8);
-  search<T, Right>(table, count, keys, out);
+  (in_step ? search_in_step<T, Right> : search_in_turn<T, Right>)(table, count, keys, out);
 }
 
 } // namespace
 
 extern "C" void sot_searchsorted(int64_t itemsize, int64_t kind, const int64_t *table,
-                                 int64_t right, int64_t count, const char *keys, int64_t *out) {
+                                 int64_t right, int64_t in_step, int64_t count, const char *keys,
+                                 int64_t *out) {
   with_type(kind, itemsize, [&](auto zero) {
     using T = decltype(zero);
-    (right ? search_all<T, true> : search_all<T, false>)(Vector<T>(table), count,
+    (right ? search_all<T, true> : search_all<T, false>)(Vector<T>(table), in_step, count,
                                                          reinterpret_cast<const T *>(keys), out);
   });
 }

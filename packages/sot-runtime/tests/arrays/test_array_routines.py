@@ -83,6 +83,7 @@ def test_many_keys_are_sought_in_any_table():
     keys[::50] = np.nan
     tables = [table, np.append(table, np.nan), X[:999]]
     agree_on_all(source, *((each, keys) for each in tables), (table, np.sort(keys)))
+    agree_on_all(source, *((X[:length], keys[:40]) for length in range(2, 20)))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
+import numpy as np
+
 from sot_infermeta import DataLayout
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_sir import ApiStatement, Symbol
@@ -14,6 +16,8 @@ from .small_routines import lower_small_gather
 
 # In the order of the native `Update`.
 _UPDATES = ("assign", "add", "subtract", "multiply", "maximum", "minimum")
+# Which elements a search probes decides its answer when the table is not sorted.
+_SEARCHES_IN_STEP = np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0"
 
 
 def integers(*values: object) -> list[str]:
@@ -200,7 +204,7 @@ def _searchsorted(h: HostFunction, stmt: ApiStatement) -> str | None:
     dtype, (data, shape) = type_of(table).dtype, elements(h, keys)
     out = result_space(h, stmt, shape)
     arguments = [*integers(dtype.itemsize, ord(dtype.kind)), operand(h, table)]
-    arguments += integers(int(stmt.attr("right")), count(h, shape))
+    arguments += integers(int(stmt.attr("right")), int(_SEARCHES_IN_STEP), count(h, shape))
     h.call("void", "sot_searchsorted", *arguments, f"ptr {data}", f"ptr {out}")
     return result_value(h, stmt, out)
 
