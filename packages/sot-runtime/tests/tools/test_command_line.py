@@ -106,9 +106,16 @@ def fibonacci(n):
     return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
 
 
+def halved(x):
+    for _ in range(9):
+        x /= 2
+    return x
+
+
 @pytest.mark.parametrize(
     ("function", "value", "obstacle"),
     [
+        (halved, 1.0, None),
         (lambda v: abs(v[0][0]) + math.pi, [[1.0]], None),
         (lambda v: v.norm(), Point(), None),
         (lambda v: v.name, Point(), "uses str"),

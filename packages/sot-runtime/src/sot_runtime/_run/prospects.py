@@ -67,8 +67,9 @@ def _has_users_class(value: Any) -> bool:
 
 
 def _steps(code: Code, indices: Iterable[int]) -> Iterator[tuple[Opcode, Any, int]]:
-    """Leaves out what a hot loop seldom does: raise, and print."""
-    instructions = [code.instructions[index] for index in indices if index not in code.cold]
+    """Leaves out what is never reached, and what a hot loop seldom does: raise, and print."""
+    reached = (index for index in indices if index in code.rank)
+    instructions = [code.instructions[index] for index in reached if index not in code.cold]
     printing = {each.line for each in instructions if global_name(each) == "print"}
     others = (each for each in instructions if each.line not in printing)
     return ((*step, each.line) for each in others for step in each.steps)
