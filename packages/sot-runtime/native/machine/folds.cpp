@@ -13,22 +13,53 @@ namespace {
 constexpr int kLanes = 8;         // NumPy keeps so many partial sums
 constexpr int kLongestLeaf = 128; // and halves any longer run
 
-template <class Float> struct Lanes {
-  typedef Float Vector __attribute__((vector_size(kLanes * sizeof(Float)), aligned(1), may_alias));
+// GCC keeps a vector in memory if the registers are narrower, so none is wider than AVX2's.
+template <class Float> struct Register {
+  static constexpr int kItems = 32 / sizeof(Float);
+  typedef Float Vector __attribute__((vector_size(32)));
 };
 
-template <class Float> using Vector = typename Lanes<Float>::Vector;
+template <class Float> using Vector = typename Register<Float>::Vector;
+
+template <class Float> struct PartialSums {
+  static constexpr int kItems = Register<Float>::kItems, kParts = kLanes / kItems;
+
+  __attribute__((always_inline)) void start(const Float *terms) {
+    for (int part = 0; part < kParts; ++part)
+      std::memcpy(&parts[part], terms + part * kItems, sizeof parts[part]);
+  }
+
+  __attribute__((always_inline)) void add(const Float *terms) {
+    PartialSums next;
+    next.start(terms);
+    for (int part = 0; part < kParts; ++part)
+      parts[part] += next.parts[part];
+  }
+
+  // Neighbours first: ((0 + 1) + (2 + 3)) + ((4 + 5) + (6 + 7)).
+  __attribute__((always_inline)) Float total() const {
+    Vector<Float> r = parts[0];
+    if constexpr (kParts == 1) {
+      r += Vector<Float>{r[1], r[0], r[3], r[2], r[5], r[4], r[7], r[6]};
+      r += Vector<Float>{r[2], r[3], r[0], r[1], r[6], r[7], r[4], r[5]};
+      return r[0] + r[4];
+    } else {
+      const Vector<Float> s = parts[1];
+      r = Vector<Float>{r[0], s[0], r[2], s[2]} + Vector<Float>{r[1], s[1], r[3], s[3]};
+      return (r[0] + r[2]) + (r[1] + r[3]);
+    }
+  }
+
+  Vector<Float> parts[kParts];
+};
 
 // Goes on with the partial sums `r` of a leaf's first `done` terms, and gives its total.
 template <class Float>
-__attribute__((always_inline)) inline Float
-finish_leaf(const Vector<Float> &partial, const Float *terms, int64_t done, int64_t count) {
-  Vector<Float> r = partial;
+__attribute__((always_inline)) inline Float finish_leaf(PartialSums<Float> &r, const Float *terms,
+                                                        int64_t done, int64_t count) {
   for (; done + kLanes <= count; done += kLanes)
-    r += *reinterpret_cast<const Vector<Float> *>(terms + done);
-  r += Vector<Float>{r[1], r[0], r[3], r[2], r[5], r[4], r[7], r[6]};
-  r += Vector<Float>{r[2], r[3], r[0], r[1], r[6], r[7], r[4], r[5]};
-  Float total = 0 + (r[0] + r[4]);
+    r.add(terms + done);
+  Float total = 0 + r.total();
   for (; done < count; ++done)
     total += terms[done];
   return total;
@@ -36,8 +67,11 @@ finish_leaf(const Vector<Float> &partial, const Float *terms, int64_t done, int6
 
 template <class Float>
 __attribute__((always_inline)) inline Float sum_leaf(const Float *terms, int64_t count) {
-  if (count >= kLanes)
-    return finish_leaf(*reinterpret_cast<const Vector<Float> *>(terms), terms, kLanes, count);
+  if (count >= kLanes) {
+    PartialSums<Float> r;
+    r.start(terms);
+    return finish_leaf(r, terms, kLanes, count);
+  }
   Float total = 0;
   for (int64_t done = 0; done < count; ++done)
     total += terms[done];
@@ -50,17 +84,18 @@ template <class Float, int kCount>
 __attribute__((always_inline)) inline Float sum_leaves(const Float *terms,
                                                        const int64_t (&ends)[kCount]) {
   const Float *leaves[kCount];
-  Vector<Float> r[kCount];
+  PartialSums<Float> r[kCount];
   for (int i = 0; i < kCount; ++i) {
     leaves[i] = terms + (i ? ends[i - 1] : 0);
-    r[i] = *reinterpret_cast<const Vector<Float> *>(leaves[i]);
+    r[i].start(leaves[i]);
   }
   for (int64_t done = kLanes; done < ends[0]; done += kLanes)
     for (int i = 0; i < kCount; ++i) {
       __builtin_prefetch(leaves[i] + done + kCount * kLongestLeaf);
-      r[i] += *reinterpret_cast<const Vector<Float> *>(leaves[i] + done);
+      r[i].add(leaves[i] + done);
     }
   Float totals[kCount];
+#pragma GCC unroll 4
   for (int i = 0; i < kCount; ++i)
     totals[i] = finish_leaf(r[i], leaves[i], ends[0], terms + ends[i] - leaves[i]);
   if constexpr (kCount == 2)
@@ -143,28 +178,38 @@ SOT_WIDE_CODE int64_t sum_integers_along(char *totals, const char *items, int64_
 template <int kColumns, class Float, class Combine>
 __attribute__((always_inline)) inline void
 fold_columns(Float *totals, const char *items, int64_t rows, int64_t length, Combine combine) {
-  Float held[kColumns];
-  std::copy_n(totals, kColumns, held);
+  using Part = std::conditional_t<kColumns % Register<Float>::kItems == 0, Vector<Float>, Float>;
+  constexpr int kItems = sizeof(Part) / sizeof(Float), kParts = kColumns / kItems;
+  Part held[kParts], term;
+#pragma GCC unroll 8
+  for (int part = 0; part < kParts; ++part)
+    std::memcpy(&held[part], totals + part * kItems, sizeof term);
   for (int64_t row = 0; row < rows; ++row, items += length * sizeof(Float))
-    for (int column = 0; column < kColumns; ++column)
-      held[column] = combine(held[column], term_at<Float>(items, column));
-  std::copy_n(held, kColumns, totals);
+#pragma GCC unroll 8
+    for (int part = 0; part < kParts; ++part) {
+      std::memcpy(&term, items + part * sizeof term, sizeof term);
+      combine(held[part], term);
+    }
+#pragma GCC unroll 8
+  for (int part = 0; part < kParts; ++part)
+    std::memcpy(totals + part * kItems, &held[part], sizeof term);
 }
 
 template <class Float, class Combine>
 __attribute__((always_inline)) inline void
 fold_across(char *totals, const char *items, int64_t rows, int64_t length, Combine combine) {
   auto *__restrict total = reinterpret_cast<Float *>(totals);
-  constexpr int kVector = 64 / sizeof(Float);
+  constexpr int kVector = Register<Float>::kItems;
   int64_t done = 0;
   const auto take = [&](auto count) __attribute__((always_inline)) {
     for (; done + count <= length; done += count)
       fold_columns<count>(total + done, items + done * sizeof(Float), rows, length, combine);
   };
+  take(std::integral_constant<int, 8 * kVector>{});
   take(std::integral_constant<int, 4 * kVector>{});
+  take(std::integral_constant<int, 2 * kVector>{});
   take(std::integral_constant<int, kVector>{});
-  take(std::integral_constant<int, kLanes>{});
-  with_length<kLanes - 1>(length - done, [&](auto count) __attribute__((always_inline)) {
+  with_length<kVector - 1>(length - done, [&](auto count) __attribute__((always_inline)) {
     if constexpr (std::is_same_v<decltype(count), int64_t>)
       take(std::integral_constant<int, 1>{});
     else
@@ -175,7 +220,7 @@ fold_across(char *totals, const char *items, int64_t rows, int64_t length, Combi
 template <class Float>
 SOT_WIDE_CODE void sum_floats_across(char *totals, const char *items, int64_t rows,
                                      int64_t length) {
-  fold_across<Float>(totals, items, rows, length, [](Float a, Float b) { return a + b; });
+  fold_across<Float>(totals, items, rows, length, [](auto &a, const auto &b) { a += b; });
 }
 
 template <class Item>
@@ -190,8 +235,8 @@ SOT_WIDE_CODE void sum_integers_across(char *totals, const char *items, int64_t 
 // Of two zeros NumPy's loop keeps the second, and of two NaNs the first.
 template <class Float, bool kLargest>
 SOT_WIDE_CODE void extremes_across(char *totals, const char *items, int64_t rows, int64_t length) {
-  fold_across<Float>(totals, items, rows, length, [](Float a, Float b) {
-    return ((kLargest ? a > b : a < b) | (a != a)) ? a : b;
+  fold_across<Float>(totals, items, rows, length, [](auto &a, const auto &b) {
+    a = ((kLargest ? a > b : a < b) | (a != a)) ? a : b;
   });
 }
 
