@@ -23,6 +23,7 @@ FAMILIES = {
     "divisors": (["gcd", "lcm"], ["bb", "HH", "ii", "ll", "LL"]),
     "powers": (["power"], ["BB", "LL"]),
     "trigonometry": (["sin", "cos"], "d"),
+    "exponentials": (["exp"], "d"),
     "phases": (["exp"], "D"),
     "complex-pairs": (["multiply", "divide", "equal", "not_equal", "logical_xor"], ["FF", "DD"]),
     "complex": (["square", "conjugate", "rint", "isnan", "isinf", "isfinite", "logical_not"], "FD"),
@@ -146,6 +147,15 @@ def test_sines_round_as_the_c_library_does(count=100_000):
     angles = np.concatenate([turns * (np.pi / 2) + offset for offset in offsets])
     text = "np.sin(a), np.cos(a), np.exp(1j * a), np.exp(a * (2e-7 + 1j))"
     agree(formula(text), (angles,), (angles[:5],))
+
+
+def test_exponentials_round_as_the_c_library_does(count=100_000):
+    """Near a multiple of log(2) the last place changes, and halfway between the series is worst."""
+    rng = np.random.default_rng(0)
+    halves = rng.integers(-2200, 2000, count) >> rng.integers(0, 11, count)
+    offsets = rng.normal(size=count) * 2.0 ** rng.uniform(-70, 0, count)
+    powers = np.append(halves * (np.log(2) / 2) + offsets, rng.uniform(-20, 20, count))
+    agree(formula("np.exp(a)"), (powers,), (powers[:5],))
 
 
 def test_conversions_to_float16_round_once():

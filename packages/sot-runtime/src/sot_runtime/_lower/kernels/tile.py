@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Callable
 
 from sot_runtime._lower.kernels.form import Access, Form
-from sot_runtime._lower.kernels.nest import LoopNest
+from sot_runtime._lower.kernels.nest import LoopNest, Node
 from sot_runtime._lower.kernels.ops import emit_op, fast
 from sot_runtime._lower.kernels.schedule import Schedule, Stage
 from sot_runtime._lower.kernels.vectors import Vectors
@@ -21,9 +21,14 @@ _PLANES, _ROWS, _COLUMNS = range(3)
 _SPARE_BYTES = 1024  # room for any vector at any step, on either side of the middle
 
 
+def _is_series(node: Node) -> bool:
+    return node.op in fast.POLYNOMIALS or node.op in ("exp", "sin", "cos")
+
+
 def vector_width(nest: LoopNest, schedule: Schedule, *, long_rows: bool = True) -> int:
     """The lanes that fill a register for most operations. A few wider ones take up to four."""
     nodes = nest.nodes
+    computed = [index for stage in schedule.stages for index in stage.computed]
     sizes = [
         max(nodes[each].dtype.itemsize for each in (index, *nodes[index].operands))
         for stage in schedule.stages
@@ -31,7 +36,7 @@ def vector_width(nest: LoopNest, schedule: Schedule, *, long_rows: bool = True) 
     ] or [8]
     widest = max(*sizes, *schedule.itemsizes, 1)
     usual = statistics.median_high(sizes)
-    if long_rows and usual >= 4 and any(node.op in fast.POLYNOMIALS for node in nodes):
+    if long_rows and usual >= 4 and any(map(_is_series, (nodes[i] for i in computed))):
         usual //= 2  # each step waits for the one before, so a second register comes almost free
     return max(vector_bits() // (8 * max(usual, widest // 4)), 2)
 

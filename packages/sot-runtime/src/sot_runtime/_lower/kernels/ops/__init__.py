@@ -50,7 +50,7 @@ _BY_WAY_OF_SINGLE = frozenset(
 # For each, when the first operand is ahead, and which operand makes it the result by being NaN.
 _EXTREMES = {"maximum": ("ge", 0), "minimum": ("le", 0), "fmax": ("ge", 1), "fmin": ("le", 1)}
 _COSTS = {"divide": 5.0, "reciprocal": 5.0, "sqrt": 5.0, "hypot": 12.0}
-_COSTS |= {"sin": 25.0, "cos": 25.0, "exp": 60.0, "gcd": 100.0, "lcm": 150.0, "power": 10.0}
+_COSTS |= {"sin": 25.0, "cos": 25.0, "exp": 12.0, "gcd": 100.0, "lcm": 150.0, "power": 10.0}
 _COSTS |= dict.fromkeys(DIVISIONS, 8.0) | fast.COSTS
 
 
@@ -127,4 +127,4 @@ def may_flag(op: str, dtypes: Sequence[DType], result_dtype: DType) -> bool:
 
 def vector_cost(op: str, dtypes: Sequence[DType]) -> float:
     """Rough nanoseconds for one vector."""
-    return _COSTS.get(op, 0.25)
+    return _COSTS.get(op, 0.25) * (5 if op == "exp" and dtypes[0].kind == "c" else 1)

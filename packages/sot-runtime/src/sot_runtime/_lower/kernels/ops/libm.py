@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import platform
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import TypeAlias
 
 import numpy as np
@@ -23,6 +24,9 @@ _LIBRARY, _VERSION = platform.libc_ver()
 # The version that brought today's `pow`, `sin` and `cos`.
 IS_KNOWN = _LIBRARY == "glibc" and tuple(map(int, _VERSION.split(".")[:2])) >= (2, 28)
 
+MIN_WIDTH = 4  # fewer lanes are done sooner one by one
+SHIFTER = 1.5 * 2.0**52  # adding it rounds to a whole number, and leaves that in the last bits
+
 _MAX_EXPONENT = 8
 # For a result within this factor of 1, `pow` errs by at most 0.5142 of a last place.
 _RANGE = 2.0**100
@@ -34,9 +38,44 @@ def product(x: Lanes, a: str, b: str) -> Pair:
     return high, x.fma(a, b, x.negated(high))
 
 
-def _normalised(x: Lanes, high: str, low: str) -> Pair:
+def normalised(x: Lanes, high: str, low: str) -> Pair:
     total = x.arithmetic("fadd", high, low)
     return total, x.arithmetic("fsub", low, x.arithmetic("fsub", total, high))
+
+
+def is_clear_of_ties(x: Lanes, result: Pair) -> str:
+    """Whether a normalised pair is over 0.015 of a last place from the middle of two doubles."""
+    value, error = result
+    return x.compare("eq", x.fma(error, x.number(_MARGIN), value), value)
+
+
+def polynomial(
+    x: Lanes,
+    coefficient: Callable[[int, Callable[[Fraction], float]], str],
+    terms: int,
+    exact_terms: int,
+    at: str,
+    at_low: str | None = None,
+) -> Pair:
+    """Horner's rule, with the rounding errors of the first terms, each of which outweighs the rest.
+
+    `coefficient(term, part)` gives the lanes that hold `part` of that term's coefficient.
+    """
+    high, low = coefficient(terms - 1, float), None
+    for term in reversed(range(terms - 1)):
+        leading = coefficient(term, float)
+        total = x.fma(at, high, leading)
+        if term < exact_terms:
+            error = x.fma(at, high, x.arithmetic("fsub", leading, total))
+            carried = coefficient(term, lambda c: float(c - Fraction(float(c))))
+            if at_low:
+                carried = x.fma(at_low, high, carried)
+            if carried != x.number(0):
+                error = x.arithmetic("fadd", error, carried)
+            low = error if low is None else x.fma(at, low, error)
+        high = total
+    assert low is not None
+    return high, low
 
 
 def _root(x: Lanes, high: str, low: str | None = None) -> Pair:
@@ -49,13 +88,12 @@ def _root(x: Lanes, high: str, low: str | None = None) -> Pair:
 def _unless_doubtful(
     x: Lanes, result: Pair, is_zero: str, redo: Callable[..., str], operands: Sequence[str]
 ) -> str:
-    value, error = result
+    value = result[0]
     size = x.intrinsic("fabs", value)
     in_range = x.both(
         x.compare("gt", size, x.number(1 / _RANGE)), x.compare("lt", size, x.number(_RANGE))
     )
-    is_clear = x.compare("eq", x.fma(error, x.number(_MARGIN), value), value)
-    doubtful = x.of(BOOL).invert(x.either(x.both(in_range, is_clear), is_zero))
+    doubtful = x.of(BOOL).invert(x.either(x.both(in_range, is_clear_of_ties(x, result)), is_zero))
     return x.patched(value, doubtful, redo, *((x, operand) for operand in operands))
 
 
@@ -82,7 +120,7 @@ def power(x: Lanes, base: str, exponent: float) -> str:
     if low is None:
         return base
     is_rounded = exponent in (2, 0.5, -1)  # by a single operation
-    result = (high, low) if is_rounded else _normalised(x, high, low)
+    result = (high, low) if is_rounded else normalised(x, high, low)
     is_zero = x.compare("eq", base, "zeroinitializer") if exponent == 2 else "zeroinitializer"
     return _unless_doubtful(x, result, is_zero, call, [base])
 
@@ -93,11 +131,11 @@ def norm(x: Lanes, coordinates: Sequence[str], redo: Callable[..., str]) -> str:
     for coordinate in coordinates[1:]:
         square, error = product(x, coordinate, coordinate)
         ordered = x.compare("gt", high, square)
-        high, dropped = _normalised(
+        high, dropped = normalised(
             x, x.select(ordered, high, square), x.select(ordered, square, high)
         )
         low = x.arithmetic("fadd", x.arithmetic("fadd", low, error), dropped)
-    result = _normalised(x, *_root(x, high, low))
+    result = normalised(x, *_root(x, high, low))
     return _unless_doubtful(x, result, "zeroinitializer", redo, coordinates)
 
 

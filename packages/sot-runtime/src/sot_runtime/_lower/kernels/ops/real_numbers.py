@@ -10,6 +10,7 @@ import numpy as np
 
 from .casts import cast
 from .division import DIVISIONS, divide_floats, divide_integers
+from .exponential import exponential
 from .integer_loops import gcd, lcm, magnitude, power
 from .lanes import BOOL, Lanes
 from .libm import hypot
@@ -185,6 +186,7 @@ _FLOAT: dict[str, Callable[..., str | None]] = {
     **dict.fromkeys(("degrees", "rad2deg"), _scaled(180, math.pi)),
     "heaviside": _heaviside,
     "hypot": hypot,
+    "exp": exponential,
     **{name: partial(sine_or_cosine, name) for name in ("sin", "cos")},
     "absolute": lambda x, a: x.intrinsic("fabs", a),
     "fabs": lambda x, a: x.intrinsic("fabs", a),

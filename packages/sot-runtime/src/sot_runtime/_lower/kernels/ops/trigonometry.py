@@ -19,14 +19,12 @@ from sot_runtime._lower.llvm import has_fma
 
 from .complex_numbers import from_parts, split
 from .lanes import BOOL, DOUBLE, Lanes
-from .libm import IS_KNOWN, Pair, product
+from .libm import IS_KNOWN, MIN_WIDTH, SHIFTER, Pair, polynomial, product
 
 _ZERO = "zeroinitializer"
-_MIN_WIDTH = 4  # fewer lanes are done sooner one by one
 _LEAST, _GREATEST = 2.0**-60, 2.0**26  # nothing underflows, and two doubles hold enough of pi
 _HALF_PI_REST = 6.123233995736766e-17
 _MAX_GROWTH = 600.0  # `cexp` rescales beyond some 709
-_SHIFTER = 1.5 * 2.0**52
 _TERMS, _EXACT_TERMS = 10, 3
 
 # The correction is below 2**-8, and for results under 1/8 it is below a sixth of their cube. Its
@@ -51,8 +49,8 @@ def numpy_calls_libm() -> bool:
 
 def _reduced(x: Lanes, angle: str) -> tuple[str, Pair]:
     """A count of quarter turns, in an integer's last bits, and what is left of the angle."""
-    shifted = x.fma(angle, x.number(2 / math.pi), x.number(_SHIFTER))
-    back = x.arithmetic("fsub", x.number(_SHIFTER), shifted)
+    shifted = x.fma(angle, x.number(2 / math.pi), x.number(SHIFTER))
+    back = x.arithmetic("fsub", x.number(SHIFTER), shifted)
     rough = x.fma(back, x.number(math.pi / 2), angle)  # exact
     high = x.fma(back, x.number(_HALF_PI_REST), rough)
     low = x.fma(back, x.number(_HALF_PI_REST), x.arithmetic("fsub", rough, high))
@@ -62,7 +60,7 @@ def _reduced(x: Lanes, angle: str) -> tuple[str, Pair]:
 def _series(x: Lanes, rest: Pair, is_cosine: str) -> Pair:
     """Taylor's series of the sine or the cosine, whose first terms keep their rounding errors."""
 
-    def coefficient(term: int, part: Callable[[Fraction], float] = float) -> str:
+    def coefficient(term: int, part: Callable[[Fraction], float]) -> str:
         cosine, sine = (
             x.number(part(Fraction((-1) ** term, math.factorial(2 * term + odd)))) for odd in (0, 1)
         )
@@ -70,19 +68,7 @@ def _series(x: Lanes, rest: Pair, is_cosine: str) -> Pair:
 
     square, square_low = product(x, rest[0], rest[0])
     square_low = x.fma(x.arithmetic("fadd", rest[0], rest[0]), rest[1], square_low)
-    high, low = coefficient(_TERMS - 1), None
-    for term in reversed(range(_TERMS - 1)):
-        leading = coefficient(term)
-        total = x.fma(square, high, leading)
-        if term < _EXACT_TERMS:
-            error = x.fma(square, high, x.arithmetic("fsub", leading, total))
-            carried = x.fma(
-                square_low, high, coefficient(term, lambda c: float(c - Fraction(float(c))))
-            )
-            carried = x.arithmetic("fadd", error, carried)
-            low = carried if low is None else x.fma(square, low, carried)
-        high = total
-    assert low is not None
+    high, low = polynomial(x, coefficient, _TERMS, _EXACT_TERMS, square, square_low)
     factor = x.select(is_cosine, x.number(1), rest[0])
     value, error = product(x, factor, high)
     error = x.fma(x.select(is_cosine, _ZERO, rest[1]), high, error)
@@ -130,7 +116,7 @@ def sine_or_cosine(name: str, x: Lanes, angle: str) -> str | None:
     if x.dtype != DOUBLE or not numpy_calls_libm():
         return None
     flags = x.of(BOOL)
-    if x.width < _MIN_WIDTH:
+    if x.width < MIN_WIDTH:
         value, doubtful = angle, flags.constant(1)
     else:
         value, is_sure = Angle(x, angle).evaluate(name)
@@ -152,7 +138,7 @@ def complex_exponential(x: Lanes, number: str) -> str | None:
     if x.dtype != np.complex128 or not numpy_calls_libm():
         return None
     flags = x.of(BOOL)
-    if x.width < _MIN_WIDTH:
+    if x.width < MIN_WIDTH:
         return x.patched(number, flags.constant(1), _call_cexp, (x, number))
     part, real, imag = split(x, number)
     angle = Angle(part, imag)
