@@ -5,7 +5,7 @@ import platform
 
 import numpy as np
 import pytest
-from arithmetic_harness import agree, formula
+from arithmetic_harness import agree, edges, formula, sample
 
 from sot_runtime._lower.kernels.ops import emit_op, has_vector_code, llvm_type, may_flag
 from sot_runtime._lower.llvm import FunctionText, compile_module
@@ -156,6 +156,14 @@ def test_exponentials_round_as_the_c_library_does(count=100_000):
     offsets = rng.normal(size=count) * 2.0 ** rng.uniform(-70, 0, count)
     powers = np.append(halves * (np.log(2) / 2) + offsets, rng.uniform(-20, 20, count))
     agree(formula("np.exp(a)"), (powers,), (powers[:5],))
+
+
+@pytest.mark.parametrize("exponent", [3, 4, 7.0, 8, -2, -3, -8, 1.5, 7.5, -0.5, -1.5])
+def test_known_powers_round_and_warn_as_numpy_does(exponent, count=50_000):
+    rng = np.random.default_rng(0)
+    wide = rng.uniform(1, 2, count) * 2.0 ** rng.integers(-70, 70, count)
+    calls = [sample(count), abs(sample(count)), wide, np.floor(wide % 999), edges(3000), edges(5)]
+    agree(formula(f"a ** {exponent}"), *((bases,) for bases in calls))
 
 
 def test_conversions_to_float16_round_once():

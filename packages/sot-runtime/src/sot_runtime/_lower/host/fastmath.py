@@ -6,8 +6,6 @@ import re
 import struct
 from collections.abc import Sequence
 
-from sot_runtime._lower.kernels import LoopNest
-from sot_runtime._lower.kernels.fastmath import relaxed
 from sot_runtime._lower.kernels.ops import DType, Lanes, fast
 
 from .function import HostFunction
@@ -18,20 +16,13 @@ _FLOAT_LITERAL = re.compile(r"(?:splat \(\w+ )?0x([0-9A-F]{16})\)?")
 MATH_IN_LINE = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "expm1", "log1p", "log10")
 
 
-def _known(value: str) -> float | None:
+def known_float(value: str) -> float | None:
     literal = _FLOAT_LITERAL.fullmatch(value)
     return struct.unpack(">d", bytes.fromhex(literal[1]))[0] if literal else None
 
 
-def relaxed_nest(h: HostFunction, nest: LoopNest) -> LoopNest:
-    if not h.options.fastmath:
-        return nest
-    known = {symbol: _known(h.values[symbol]) for symbol in nest.scalars}
-    return relaxed(nest, {symbol: value for symbol, value in known.items() if value is not None})
-
-
 def is_whole_power(h: HostFunction, exponent: str) -> bool:
-    return h.options.fastmath and _known(exponent) in fast.WHOLE_EXPONENTS
+    return h.options.fastmath and known_float(exponent) in fast.WHOLE_EXPONENTS
 
 
 def relaxed_value(
@@ -48,5 +39,5 @@ def relaxed_value(
     x = Lanes(h.out, dtypes[0], width, strict=False)
     if op in _CONTRACTED:  # LLVM fuses a product that has one use
         return x.binary(f"{_CONTRACTED[op]} contract", operands[0], operands[-1])
-    faster = fast.faster(op, dtypes, _known(operands[-1]), any(uniform[1:]))
+    faster = fast.faster(op, dtypes, known_float(operands[-1]), any(uniform[1:]))
     return None if faster == op else fast.emit(faster, x, operands)

@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from sot_runtime._lower.kernels import Kernel, LoopNest, build_nest
+from sot_runtime._lower.kernels.fastmath import relaxed
 from sot_runtime._lower.kernels.nest import is_array, statements_of, type_of
+from sot_runtime._lower.kernels.powers import with_known_powers
 from sot_runtime._lower.llvm import pointer_to
 from sot_runtime._lower.short import ShortKernel, suits
 from sot_sir import ApiStatement, CallStatement, Statement, StatementIR, Symbol
 from sot_symbolic import ArgSourceCtx, ShapeDimSource
 
-from .fastmath import relaxed_nest
+from .fastmath import known_float
 from .function import RAISE, HostFunction, lowers
 from .small_groups import SmallGroup, is_small
 
@@ -90,7 +92,10 @@ def check_copies(h: HostFunction, stmt: CallStatement) -> None:
 
 
 def new_kernel(h: HostFunction, stmt: CallStatement, nest: LoopNest) -> Kernel:
-    h.launched.append(kernel := Kernel(h.factory[stmt.name], relaxed_nest(h, nest), h.policy))
+    known = {symbol: known_float(h.values[symbol]) for symbol in nest.scalars}
+    constants = {symbol: value for symbol, value in known.items() if value is not None}
+    nest = (relaxed if h.options.fastmath else with_known_powers)(nest, constants)
+    h.launched.append(kernel := Kernel(h.factory[stmt.name], nest, h.policy))
     return kernel
 
 

@@ -16,7 +16,7 @@ def _faster(nest: LoopNest, node: Node, constants: Mapping[Symbol, float]) -> No
         return node
     operands = [nest.nodes[index] for index in node.operands]
     by_scalar = operands[-1].op == "scalar"
-    exponent = constants.get(nest.scalars[operands[-1].index]) if by_scalar else None
+    exponent = nest.constant(node.operands[-1], constants)
     dtypes = [operand.dtype for operand in operands]
     return replace(node, op=fast.faster(node.op, dtypes, exponent, by_scalar))
 

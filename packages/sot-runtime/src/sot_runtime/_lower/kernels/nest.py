@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -72,6 +73,11 @@ class LoopNest:
         """The results, and then what the reduction gives."""
         reduced = [self.reduction.symbol] if self.reduction else []
         return [symbol for symbol, _ in self.results] + reduced
+
+    def constant(self, index: int, constants: Mapping[Symbol, float]) -> float | None:
+        """The value of a node, if it is one of these scalars."""
+        node = self.nodes[index]
+        return constants.get(self.scalars[node.index]) if node.op == "scalar" else None
 
 
 def type_of(symbol: Symbol) -> MetaTensor:

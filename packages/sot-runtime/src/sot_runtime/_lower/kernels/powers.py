@@ -1,11 +1,24 @@
-"""Puts native/machine/powers.cpp in front of NumPy's loop for `power`, where that is SVML's."""
+"""Quicker ways to NumPy's `power`, which is the C library's or, with AVX-512, SVML's."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
-from sot_runtime._lower.kernels.ops import DType
+from sot_runtime._lower.kernels.nest import LoopNest, Node
+from sot_runtime._lower.kernels.ops import DType, known_powers
 from sot_runtime._native import _machine
+from sot_sir import Symbol
+
+
+def with_known_powers(nest: LoopNest, constants: Mapping[Symbol, float]) -> LoopNest:
+    def rewritten(node: Node) -> Node:
+        if node.op != "power" or node.dtype != np.float64:
+            return node
+        return replace(node, op=known_powers.op_for(nest.constant(node.operands[1], constants)))
+
+    return replace(nest, nodes=tuple(map(rewritten, nest.nodes)))
 
 
 @cache
@@ -18,6 +31,7 @@ def _has_exact_path_for_negatives() -> bool:
 
 
 def with_quick_negatives(loop: tuple[int, int], dtype: DType) -> tuple[int, int]:
+    """Puts native/machine/powers.cpp in front of the loop, if that is SVML's."""
     address, data = loop
     if dtype.char in "fd" and not data and _has_exact_path_for_negatives():
         return _machine.SYMBOLS[f"sot_power_{dtype.name}"], address

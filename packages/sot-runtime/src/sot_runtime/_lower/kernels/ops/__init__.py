@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from sot_runtime._lower.llvm import FunctionText, converts_halves
 
-from . import complex_numbers, fast, real_numbers
+from . import complex_numbers, fast, known_powers, real_numbers
 from .casts import NATIVE_DTYPES, WIDE_DTYPES, can_cast, cast
 from .division import DIVISIONS
 from .lanes import BOOL, HALF, SINGLE, DType, Lanes, literal, llvm_type
@@ -28,6 +28,7 @@ __all__ = [
     "emit_op",
     "fast",
     "has_vector_code",
+    "known_powers",
     "literal",
     "llvm_type",
     "may_flag",
@@ -38,7 +39,7 @@ _ARITHMETIC = ("add", "subtract", "multiply", "divide", "square", "reciprocal", 
 _SCALINGS = ("radians", "deg2rad", "degrees", "rad2deg", "ldexp")
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint")  # they flag a signalling NaN
 _FLAGGING = frozenset({*_ARITHMETIC, *_SCALINGS, *_ROUNDINGS, "hypot", "sin", "cos", "exp"})
-_FLAGGING |= fast.OPS.keys() - {fast.SPARE_PRODUCT}
+_FLAGGING |= known_powers.OPS.keys() | fast.OPS.keys() - {fast.SPARE_PRODUCT}
 # On float16, NumPy gives what it gives on float32, rounded.
 _BY_WAY_OF_SINGLE = frozenset(
     {
@@ -51,7 +52,7 @@ _BY_WAY_OF_SINGLE = frozenset(
 _EXTREMES = {"maximum": ("ge", 0), "minimum": ("le", 0), "fmax": ("ge", 1), "fmin": ("le", 1)}
 _COSTS = {"divide": 5.0, "reciprocal": 5.0, "sqrt": 5.0, "hypot": 12.0}
 _COSTS |= {"sin": 25.0, "cos": 25.0, "exp": 12.0, "gcd": 100.0, "lcm": 150.0, "power": 10.0}
-_COSTS |= dict.fromkeys(DIVISIONS, 8.0) | fast.COSTS
+_COSTS |= dict.fromkeys((*DIVISIONS, *known_powers.OPS), 8.0) | fast.COSTS
 
 
 def _on_halves(op: str, x: Lanes, result_dtype: DType, operands: Sequence[str]) -> str | None:
@@ -102,6 +103,8 @@ def emit_op(
         return cast(x, operands[0], result) if can_cast(x.dtype, result_dtype) else None
     if op in fast.OPS:
         return fast.emit(op, x, operands)
+    if op in known_powers.OPS:
+        return known_powers.emit(op, x, operands[0])
     if op == "where":
         select = complex_numbers.select if result_dtype.kind == "c" else Lanes.select
         return select(result, cast(x, operands[0], x.of(BOOL)), *operands[1:])

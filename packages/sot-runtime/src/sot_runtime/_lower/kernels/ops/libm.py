@@ -27,7 +27,7 @@ IS_KNOWN = _LIBRARY == "glibc" and tuple(map(int, _VERSION.split(".")[:2])) >= (
 MIN_WIDTH = 4  # fewer lanes are done sooner one by one
 SHIFTER = 1.5 * 2.0**52  # adding it rounds to a whole number, and leaves that in the last bits
 
-_MAX_EXPONENT = 8
+MAX_EXPONENT = 8
 # For a result within this factor of 1, `pow` errs by at most 0.5142 of a last place.
 _RANGE = 2.0**100
 _MARGIN = 1.03125
@@ -104,7 +104,7 @@ def power(x: Lanes, base: str, exponent: float) -> str:
         return one.libm("pow", base, one.number(exponent))
 
     whole, half = divmod(abs(exponent), 1)
-    if not (IS_KNOWN and has_fma() and half in (0, 0.5) and 0 < abs(exponent) <= _MAX_EXPONENT):
+    if not (IS_KNOWN and has_fma() and half in (0, 0.5) and 0 < abs(exponent) <= MAX_EXPONENT):
         return x.patched(base, x.of(BOOL).constant(1), call, (x, base))
     low: str | None
     high, low = _root(x, base) if half else (base, None)
