@@ -14,8 +14,8 @@ import numpy as np
 
 from sot_runtime._lower.llvm import has_fma
 
-from .lanes import BOOL, DOUBLE, Lanes
-from .libm import IS_KNOWN, MIN_WIDTH, SHIFTER, is_clear_of_ties, normalised, polynomial
+from .lanes import DOUBLE, Lanes
+from .libm import IS_KNOWN, SHIFTER, by_series, is_clear_of_ties, normalised, polynomial
 
 _LEAST, _GREATEST = 2.0**-60, 512.0  # below, the result is 1; above, glibc scales it another way
 _LOG_2_REST = 2.3190468138462996e-17
@@ -34,16 +34,10 @@ def _numpy_calls_exp() -> bool:
 def exponential(x: Lanes, power: str) -> str | None:
     if x.dtype != DOUBLE or not _numpy_calls_exp():
         return None
-    flags = x.of(BOOL)
-    if x.width < MIN_WIDTH:
-        value, doubtful = power, flags.constant(1)
-    else:
-        value, is_sure = _by_series(x, power)
-        doubtful = flags.invert(is_sure)
-    return x.patched(value, doubtful, lambda one, lane: one.libm("exp", lane), (x, power))
+    return by_series(x, "exp", power, lambda: _series(x, power))
 
 
-def _by_series(x: Lanes, power: str) -> tuple[str, str]:
+def _series(x: Lanes, power: str) -> tuple[str, str]:
     """The result, and the lanes in which the C library is sure to agree."""
     size, bits = x.intrinsic("fabs", power), x.integers()
     is_covered = x.compare("lt", size, x.number(_GREATEST))

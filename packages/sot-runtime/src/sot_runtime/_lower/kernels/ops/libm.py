@@ -78,6 +78,15 @@ def polynomial(
     return high, low
 
 
+def by_series(x: Lanes, name: str, operand: str, series: Callable[[], tuple[str, str]]) -> str:
+    """The function `name`. `series` gives its values, and the lanes in which they are certain."""
+    value, doubtful = operand, x.of(BOOL).constant(1)
+    if x.width >= MIN_WIDTH:
+        value, is_sure = series()
+        doubtful = x.of(BOOL).invert(is_sure)
+    return x.patched(value, doubtful, lambda one, lane: one.libm(name, lane), (x, operand))
+
+
 def _root(x: Lanes, high: str, low: str | None = None) -> Pair:
     root = x.math("sqrt", high, rounds=True)
     rest = x.fma(x.negated(root), root, high)

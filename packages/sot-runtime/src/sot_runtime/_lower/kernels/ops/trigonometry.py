@@ -19,7 +19,7 @@ from sot_runtime._lower.llvm import has_fma
 
 from .complex_numbers import from_parts, split
 from .lanes import BOOL, DOUBLE, Lanes
-from .libm import IS_KNOWN, MIN_WIDTH, SHIFTER, Pair, polynomial, product
+from .libm import IS_KNOWN, MIN_WIDTH, SHIFTER, Pair, by_series, polynomial, product
 
 _ZERO = "zeroinitializer"
 _LEAST, _GREATEST = 2.0**-60, 2.0**26  # nothing underflows, and two doubles hold enough of pi
@@ -115,13 +115,7 @@ class Angle:
 def sine_or_cosine(name: str, x: Lanes, angle: str) -> str | None:
     if x.dtype != DOUBLE or not numpy_calls_libm():
         return None
-    flags = x.of(BOOL)
-    if x.width < MIN_WIDTH:
-        value, doubtful = angle, flags.constant(1)
-    else:
-        value, is_sure = Angle(x, angle).evaluate(name)
-        doubtful = flags.invert(is_sure)
-    return x.patched(value, doubtful, lambda one, lane: one.libm(name, lane), (x, angle))
+    return by_series(x, name, angle, lambda: Angle(x, angle).evaluate(name))
 
 
 def _call_cexp(one: Lanes, number: str) -> str:
