@@ -14,7 +14,7 @@ from pathlib import Path
 
 from _harness import print_table
 
-RUNS = 5
+RUNS = 7
 LEAST_GAIN, MOST_COST = 5.0, 0.05
 
 # Timed from the start of the process to its end, so loading and compiling count.

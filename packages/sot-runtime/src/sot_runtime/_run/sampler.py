@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 __sot_hidden__ = True
 
 TICK = 0.005  # seconds of processor time
+_IDLE, _IDLE_STRIDE = 20, 5  # after so many ticks with nothing to compile, look at every fifth
 _HOT = 8  # ticks in one function
 _LONG_CALL = 5  # ticks in one frame
 _MANY_ENTRIES = 10  # into one loop, after which its caller is the better one to compile
@@ -144,7 +145,8 @@ class Sampler:
         self._prospects: dict[tuple[Code, int | None], Prospect] = {}
         self._loops: dict[tuple[Code, int, int], _Loop] = {}
         self._diverted: dict[CodeType, list[object]] = {}
-        self._promising_ticks = 0
+        self._promising_ticks = self._idle_ticks = 0
+        self._stride = 1  # the ticks that one signal stands for
         self._is_busy = False
         self.passed_over: Counter[tuple[Where, str]] = Counter()  # ticks, by place and reason
 
@@ -156,7 +158,7 @@ class Sampler:
 
     def _resume(self) -> None:
         if signal.getsignal(signal.SIGURG) == self._on_tick:
-            _frames.set_ticks(round(TICK * 1e6))
+            _frames.set_ticks(round(self._stride * TICK * 1e6))
 
     def stop(self) -> None:
         _frames.set_ticks(0)
@@ -168,8 +170,12 @@ class Sampler:
         self._is_busy = True
         try:
             _frames.unwatch()
+            self._idle_ticks += 1
             if sys.gettrace() is None and (frames := _users_frames(top)):
                 self._sample(frames)
+            if self._stride != (stride := _IDLE_STRIDE if self._idle_ticks > _IDLE else 1):
+                self._stride = stride
+                self._resume()
         except RecursionError:
             pass
         except Exception as fault:  # it must not reach the program, which did nothing to cause it
@@ -187,16 +193,16 @@ class Sampler:
     def _sample(self, frames: list[FrameType]) -> None:
         innermost = frames[0]
         key = innermost.f_code.co_filename, innermost.f_code.co_firstlineno
-        self._ticks[key] += 1
+        self._ticks[key] += self._stride
         if self._ticks[key] < _HOT:
             return
         code, headers = _position(innermost)
         header = headers[-1] if headers else None
         if not (prospect := self._prospect(innermost, code, header)).is_good:
             assert prospect.where and prospect.obstacle
-            self.passed_over[prospect.where, prospect.obstacle] += 1
+            self.passed_over[prospect.where, prospect.obstacle] += self._stride
             return
-        self._promising_ticks += 1
+        self._promising_ticks, self._idle_ticks = self._promising_ticks + 1, 0
         for frame in frames:
             if not isinstance(age := frame.f_trace, _Age):
                 frame.f_trace = age = _Age()
