@@ -23,12 +23,14 @@ from ._scope import (
     build_scope,
 )
 from ._selected_rows import SelectedRows
+from ._sharding import DistTensor, ProcessMesh, Sharding
 
 __all__ = [
     "Attr",
     "Backend",
     "BlockLike",
     "DataLayout",
+    "DistTensor",
     "DuplicateNameError",
     "Effect",
     "FromTensor",
@@ -48,6 +50,7 @@ __all__ = [
     "OperationLike",
     "Out",
     "Place",
+    "ProcessMesh",
     "Refused",
     "Scalar",
     "Schema",
@@ -55,6 +58,7 @@ __all__ = [
     "Scope",
     "ScopeMap",
     "SelectedRows",
+    "Sharding",
     "TensorList",
     "Value",
     "ValueKind",

@@ -13,6 +13,7 @@ from sot_symbolic import DimExpr
 from ._layout import DataLayout
 from ._place import CPU, Place
 from ._selected_rows import SelectedRows
+from ._sharding import DistTensor, Sharding
 
 MAX_RANK = 64  # NumPy's own limit
 INT64_RANGE = range(-(2**63), 2**63)
@@ -40,7 +41,10 @@ class MetaConfig:
 
 @dataclass(frozen=True, slots=True, init=False, eq=False, repr=False)
 class MetaTensor:
-    """An immutable type, compared by value. `value` is what is known of a Python int."""
+    """An immutable type, compared by value. `value` is what is known of a Python int.
+
+    An array with a `sharding` is spread over processes. Its shape and layout are the whole's.
+    """
 
     dtype: np.dtype[Any]
     shape: tuple[DimExpr, ...]
@@ -48,6 +52,7 @@ class MetaTensor:
     place: Place
     kind: ValueKind
     value: DimExpr | None
+    sharding: Sharding | None
 
     def __init__(
         self,
@@ -57,6 +62,7 @@ class MetaTensor:
         place: Place = CPU,
         kind: ValueKind = ValueKind.ARRAY,
         value: int | DimExpr | None = None,
+        sharding: Sharding | None = None,
     ) -> None:
         initialize = object.__setattr__
         initialize(self, "dtype", np.dtype(dtype))
@@ -65,6 +71,7 @@ class MetaTensor:
         initialize(self, "place", place)
         initialize(self, "kind", kind)
         initialize(self, "value", None if value is None else DimExpr.of(value))
+        initialize(self, "sharding", sharding)
         self._validate()
 
     def _validate(self) -> None:
@@ -90,6 +97,10 @@ class MetaTensor:
             raise ValueError(f"an OBJECT has dtype object, not {self.dtype}")
         if self.value is not None and not (is_python and self.dtype.kind == "i"):
             raise ValueError("only a Python int has a value")
+        if self.sharding is not None and (
+            self.kind is not ValueKind.ARRAY or len(self.sharding.shape) != len(self.shape)
+        ):
+            raise ValueError("only an array has a sharding, with an entry for each of its axes")
 
     @staticmethod
     def of(value: object) -> "MetaTensor":
@@ -107,6 +118,8 @@ class MetaTensor:
         if isinstance(value, SelectedRows):
             layout = DataLayout.of(value.value)
             return MetaTensor(value.dtype, value.shape, layout, kind=ValueKind.SELECTED_ROWS)
+        if isinstance(value, DistTensor):
+            return MetaTensor(value.dtype, value.shape, value.layout, sharding=value.sharding)
         return OBJECT
 
     @property
@@ -121,11 +134,15 @@ class MetaTensor:
             "place": self.place,
             "kind": self.kind,
             "value": self.value,
+            "sharding": self.sharding,
         }
         return MetaTensor(**(fields | changes))
 
     def describes(self, value: object) -> bool:
-        """Whether `value` has this exact kind, dtype and rank, layout claim and constant sizes."""
+        """Whether `value` has this exact kind, dtype and rank, layout claim and constant sizes.
+
+        A type with no sharding describes an array wherever its elements lie.
+        """
         if self.kind is ValueKind.OBJECT:
             return True
         actual = MetaTensor.of(value)
@@ -136,13 +153,17 @@ class MetaTensor:
         for declared, size in zip(self.shape, actual.shape, strict=True):
             if declared.constant is not None and declared != size:
                 return False
+        if self.sharding not in (None, actual.sharding):
+            return False
+        if isinstance(value, DistTensor):
+            return value.has_layout(self.layout)
         stored = value.value if isinstance(value, SelectedRows) else value
         return not isinstance(stored, np.ndarray) or self.layout.holds_for(stored)
 
     def _key(self) -> tuple[object, ...]:
         # NumPy calls `long` and `long long` equal, yet their scalars are of different classes.
-        dtype = self.dtype
-        return (dtype.char, dtype, self.shape, self.layout, self.place, self.kind, self.value)
+        dtype, where = self.dtype, (self.place, self.sharding)
+        return (dtype.char, dtype, self.shape, self.layout, where, self.kind, self.value)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, MetaTensor):
@@ -162,6 +183,8 @@ class MetaTensor:
             parts.append(str(self.place))
         if self.value is not None:
             parts.append(f"value={self.value}")
+        if self.sharding is not None:
+            parts.append(str(self.sharding))
         return f"MetaTensor({', '.join(parts)})"
 
 
