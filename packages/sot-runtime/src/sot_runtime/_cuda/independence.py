@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from sot_runtime._walk.flow import Flow, defined_in
 from sot_sir import ApiStatement, Block, Branch, InductionVariable, Leave, Loop, Symbol
-
-from .flow import Flow, defined_in
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,11 +7,11 @@ from typing import Any
 
 from sot_infermeta import Refused
 from sot_runtime._lower.kernels.nest import is_array, type_of
+from sot_runtime._walk.flow import Flow, defined_in
 from sot_sir import Loop, Symbol
 
 from .codegen.loops import loop_text, operands_of
 from .codegen.text import BLOCK, WARP, Unsupported
-from .flow import Flow, defined_in
 from .independence import Independent, independent, shareable_inner
 from .launch import may_overlap, snapshot, words_of
 from .layout import THREADS

@@ -16,13 +16,13 @@ import numpy as np
 
 from sot_infermeta import Effect, Refused, ValueKind
 from sot_runtime._lower.kernels.nest import is_array, type_of
+from sot_runtime._walk.flow import Flow
+from sot_runtime._walk.steps import Step
 from sot_sir import ApiStatement, Block, Branch, Jump, Loop, Statement, Symbol
 
-from .flow import Flow
 from .memory import address_of
 from .queue import Command
 from .session import current
-from .steps import Step
 
 _MAX_PERIOD = 6  # trips
 _PATIENCE = 24  # trips in a row without a replay, after which a loop is left alone

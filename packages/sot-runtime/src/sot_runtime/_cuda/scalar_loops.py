@@ -14,6 +14,7 @@ from sot_runtime._lower.host import compile_program
 from sot_runtime._lower.kernels.nest import is_array
 from sot_runtime._native import _machine
 from sot_runtime._options import Options
+from sot_runtime._walk.flow import Flow, defined_in
 from sot_sir import (
     ApiStatement,
     Block,
@@ -28,7 +29,6 @@ from sot_sir import (
     Symbol,
 )
 
-from .flow import Flow, defined_in
 from .parallel_loops import ParallelLoop
 from .routines import gpu_version, kernel_for
 from .session import ON_CPU, current

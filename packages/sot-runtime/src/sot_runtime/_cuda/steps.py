@@ -8,13 +8,14 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from sot_infermeta import Effect, Kernel, OpCategory, Out, Refused, ValueKind
+from sot_infermeta import Effect, OpCategory, Refused
 from sot_runtime._lower.kernels import FloatPolicy
 from sot_runtime._lower.kernels.nest import is_array, statements_of, type_of
+from sot_runtime._walk.steps import Step, Thrown, bound, error_modes, placeholder
 from sot_sir import (
     ApiStatement,
     Block,
@@ -36,41 +37,10 @@ from .session import ON_CPU, current
 
 __sot_hidden__ = True
 
-Step: TypeAlias = Callable[[list[Any]], None]
-
 # Seconds after which a loop looks again at variables that other threads may have changed.
 REVALIDATION_PERIOD = 1.0
-_FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
 _UNINITIALISED = ("empty", "arranged")
 _BLIND = ("access", "enter_error_state", "exit_error_state")  # opaque, but they read no elements
-
-
-class Thrown(Exception):
-    """What a call raised, which the frames must see at that call."""
-
-
-def _bound(kernel: Kernel, statement: ApiStatement, slots: Mapping[Symbol, int]) -> Step:
-    """The kernel on the statement's values. Its arguments are matched up here, once."""
-    schema, function, wanted = statement.op.schema, kernel.function, kernel.schema
-    given = schema.bind_inputs([slots[symbol] for symbol in statement.inputs])
-    settings = schema.bind_attrs(dict(statement.attrs))
-    fixed = {p.name: p.type.convert(settings[p.name]) for p in wanted.attributes}
-    fixed |= {p.name: None for p in wanted.inputs if given[p.name] is None}
-    inputs = [(p.name, given[p.name], p.is_list) for p in wanted.inputs if p.name not in fixed]
-    targets = [slots[symbol] for symbol in statement.outputs]
-    outputs = schema.bind_outputs(range(len(targets))).items()
-
-    def run(values: list[Any]) -> None:
-        arguments, outs = fixed.copy(), [Out[Any]() for _ in targets]
-        for name, slot, is_list in inputs:
-            arguments[name] = [values[each] for each in slot] if is_list else values[slot]
-        for name, index in outputs:
-            arguments[name] = outs[index] if type(index) is int else [outs[i] for i in index]
-        function(**arguments)
-        for target, out in zip(targets, outs, strict=True):
-            values[target] = out.get()
-
-    return run
 
 
 def _others_may_have_run() -> bool:
@@ -86,17 +56,6 @@ def _revalidate(values: list[Any]) -> None:
         session.validated = now
         if _others_may_have_run():
             raise Refused("a variable may have changed")
-
-
-def _placeholder(symbol: Symbol) -> object:
-    """A value of the symbol's type, for code on the CPU that takes it without reading it."""
-    type_ = type_of(symbol)
-    if type_.kind is ValueKind.ARRAY:
-        return np.empty([size.constant or 0 for size in type_.shape], type_.dtype)
-    if type_.kind is ValueKind.OBJECT:
-        return None
-    zero = type_.dtype.type(0)
-    return zero.item() if type_.kind is ValueKind.PYTHON_SCALAR else zero
 
 
 def is_fusable(statement: ApiStatement) -> bool:
@@ -125,7 +84,7 @@ class StepMaker:
             return _revalidate
         if name == "undefined":
             slot, (result,) = self._slots[statement.outputs[0]], statement.outputs
-            return lambda values: values.__setitem__(slot, _placeholder(result))
+            return lambda values: values.__setitem__(slot, placeholder(result))
         if name == "check_disjoint":
 
             def check_disjoint(values: list[Any]) -> None:
@@ -135,7 +94,7 @@ class StepMaker:
             return check_disjoint
         if (kernel := kernel_for(statement)) is None:
             return self._on_host(statement, f"{name} has no GPU kernel")
-        return self._routine(statement, _bound(kernel, statement, self._slots))
+        return self._routine(statement, bound(kernel, statement, self._slots))
 
     # On the GPU
 
@@ -205,7 +164,7 @@ class StepMaker:
 
     def _on_host(self, statement: ApiStatement, why: str) -> Step:
         op, effects, slots = statement.op, statement.effects, self._slots
-        kernel = _bound(op.select_kernel(map(type_of, statement.inputs)), statement, slots)
+        kernel = bound(op.select_kernel(map(type_of, statement.inputs)), statement, slots)
         arrays = [slots[symbol] for symbol in statement.inputs if is_array(symbol)]
         made = [slots[symbol] for symbol in statement.outputs if is_array(symbol)]
 
@@ -244,8 +203,7 @@ class StepMaker:
         if not touches_data and not (made and Effect.ALLOCATES in effects):
             return take_from_object if made and not arrays else or_refuse
         written = arrays[: Effect.WRITES in effects and is_array(statement.inputs[0])]
-        raising = self._policy.watched * self._policy.interrupts
-        modes: Any = {name: "raise" if raising & bit else "ignore" for name, bit in _FLAGS.items()}
+        modes = error_modes(self._policy)
 
         def run(values: list[Any]) -> None:
             session = current()

@@ -1,4 +1,4 @@
-"""What the executor needs to know of a program's control flow."""
+"""What a walker needs to know of a program's control flow."""
 
 from __future__ import annotations
 

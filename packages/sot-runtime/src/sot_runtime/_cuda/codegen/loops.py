@@ -8,9 +8,9 @@ from typing import NamedTuple
 from sot_infermeta import ValueKind
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.kernels.ops import literal, llvm_type
+from sot_runtime._walk.flow import Flow
 from sot_sir import ApiStatement, Block, Branch, Jump, Statement, Symbol
 
-from ..flow import Flow
 from ..independence import Independent
 from .scalars import ScalarWriter
 from .text import BOOL, INT, KernelText, Unsupported

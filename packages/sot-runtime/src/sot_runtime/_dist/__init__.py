@@ -1,0 +1,1 @@
+"""Arrays that are sharded over MPI ranks, and programs that run on them."""
