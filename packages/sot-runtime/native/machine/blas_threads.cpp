@@ -67,12 +67,17 @@ private:
 unsigned long first_worker = 0; // 0 until it is known, as after a fork, which ends BLAS's threads
 std::atomic<Clock::time_point> paused_until;
 std::atomic<int64_t> borrowed_jobs;
+bool always_borrows = false; // for tests, since a crowded machine may never show a worker running
 // Held during a loan. At a fork or an exit BLAS ends its threads, and hangs if they are at work.
 std::mutex loan_lock;
 
+int worker_count() {
+  return *blas.has_threads ? std::clamp(int{*blas.thread_count}, 1, kMaxThreads) - 1 : 0;
+}
+
 int look(Clock::time_point now) {
   static Activity worker, others;
-  if (!*blas.has_threads || *blas.thread_count < 2)
+  if (worker_count() == 0)
     return 0;
   if (first_worker && !worker.is_seen(now, [] { return time_used_by(first_worker); })) {
     first_worker = worker.is_gone() ? 0 : first_worker;
@@ -89,7 +94,7 @@ int look(Clock::time_point now) {
     blas.run(2, identify, ids, sizeof *ids);
     first_worker = ids[1];
   }
-  return std::min(int{*blas.thread_count}, kMaxThreads) - 1;
+  return worker_count();
 }
 
 void find_blas() {
@@ -114,6 +119,8 @@ int borrowable_threads() {
   static int count = 0;
   if (!blas.run || !PyGILState_Check())
     return 0;
+  if (always_borrows)
+    return worker_count();
   const auto now = Clock::now();
   if (now < paused_until.load(std::memory_order_relaxed))
     return 0;
@@ -164,6 +171,7 @@ SOT_BIND(m) {
   find_blas();
   borrowable_threads(); // meeting BLAS's worker wakes it, and now it has time to fall asleep again
   m.def("borrowed_jobs", [] { return borrowed_jobs.load(); });
+  m.def("always_borrow", [] { return always_borrows = blas.run != nullptr; });
 }
 
 #else

@@ -4,12 +4,12 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from kernel_harness import Group, assert_same
+from processes import PATIENCE, releases_the_gil
 
 from sot_runtime._lower.kernels import ALWAYS_BATCHES
 from sot_runtime._native import _machine
@@ -44,21 +44,10 @@ def test_python_threads_compile_at_once():
 
 
 def test_a_long_kernel_lets_other_threads_run():
-    x, go, ran = np.ones(2_000_000), threading.Event(), []
+    x = np.ones(2_000_000)
     group = Group(np.sin, x)
-    thread = threading.Thread(target=lambda: go.wait() and ran.append(True))
-    thread.start()
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(100)  # so that only a release of the GIL can let it run
-    try:
-        go.set()
-        for _ in range(50):
-            if not ran:
-                group(x)
-        assert ran
-    finally:
-        sys.setswitchinterval(interval)
-        thread.join()
+    group(x)  # compiling releases the GIL too
+    assert releases_the_gil(lambda: group(x))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
@@ -70,7 +59,7 @@ def test_a_forked_child_starts_its_own_workers(rng, threads):
     child = os.fork()
     if child == 0:
         try:
-            signal.alarm(60)
+            signal.alarm(PATIENCE)
             os._exit(len(os.listdir("/proc/self/task")) if group(x)[1] == total else 100)
         finally:
             os._exit(101)

@@ -2,14 +2,13 @@
 
 import os
 import signal
-import subprocess
 import sys
-import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from processes import PATIENCE, output_of, releases_the_gil
 
 import sot_runtime as sot
 from sot_runtime._native import _machine
@@ -41,16 +40,6 @@ def test_the_quota_is_the_least_of_any_enclosing_group(tmp_path, membership, gro
     assert _machine.processor_quota(str(tmp_path / "membership"), str(tmp_path)) == expected
 
 
-def output_of(program, **environment):
-    return subprocess.check_output(
-        [sys.executable, "-c", textwrap.dedent(program)],
-        env={name: text for name, text in os.environ.items() if "NUM_THREADS" not in name}
-        | environment,
-        text=True,
-        timeout=120,
-    )
-
-
 def test_a_forked_child_that_narrows_its_affinity_gets_fewer_threads():
     program = """
         import os
@@ -65,15 +54,14 @@ def test_a_forked_child_that_narrows_its_affinity_gets_fewer_threads():
     assert output_of(program) == "1\n"
 
 
-def test_spinning_blas_threads_are_borrowed_and_change_no_result():
+def test_blas_threads_are_borrowed_and_change_no_result():
     program = """
-        import ctypes, os, time
+        import os
         import numpy as np
         import sot_runtime as sot
         from sot_runtime._native import _machine
 
-        library = ctypes.CDLL(np._core._multiarray_umath.__file__)
-        if not hasattr(library, "gotoblas_pthread") or _machine.get_threads() < 2:
+        if not _machine.always_borrow() or _machine.get_threads() < 2:
             print("nothing to borrow")
             raise SystemExit
 
@@ -84,9 +72,8 @@ def test_spinning_blas_threads_are_borrowed_and_change_no_result():
         expected, compiled = layer(x).tobytes(), sot.jit(layer, fullgraph=True)
 
         def borrows():
-            before, deadline = _machine.borrowed_jobs(), time.monotonic() + 30
-            while _machine.borrowed_jobs() == before and time.monotonic() < deadline:
-                assert compiled(x).tobytes() == expected == layer(x).tobytes()
+            before = _machine.borrowed_jobs()
+            assert compiled(x).tobytes() == expected == layer(x).tobytes()
             return _machine.borrowed_jobs() > before
 
         print(borrows())
@@ -138,7 +125,7 @@ def test_a_fork_amid_many_python_threads_leaves_both_pools_working():
     def forked_status():
         if (child := os.fork()) == 0:
             try:
-                signal.alarm(60)
+                signal.alarm(PATIENCE)
                 os._exit(not is_right(0))
             finally:
                 os._exit(2)
@@ -162,16 +149,4 @@ def test_a_fork_amid_many_python_threads_leaves_both_pools_working():
 def test_a_long_routine_lets_other_threads_run(function):
     compiled, args = sot.jit(function, fullgraph=True), routine_arguments(0)
     compiled(*args)
-    go, ran, interval = threading.Event(), [], sys.getswitchinterval()
-    thread = threading.Thread(target=lambda: go.wait() and ran.append(True))
-    thread.start()
-    sys.setswitchinterval(100)  # so that only a release of the GIL can let it run
-    try:
-        go.set()
-        for _ in range(5000):
-            if not ran:
-                compiled(*args)
-        assert ran
-    finally:
-        sys.setswitchinterval(interval)
-        thread.join()
+    assert releases_the_gil(lambda: compiled(*args))
