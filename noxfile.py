@@ -28,6 +28,7 @@ MATRIX = tomllib.loads((ROOT / "ci/wheel_matrix.toml").read_text())
 # Held to one series each, so that a new release of a tool cannot fail code that has not changed.
 LINTERS = ("ruff~=0.17.8", "clang-format~=23.1.5", "import-linter~=2.18.0")
 MYPY = "mypy~=2.5.0"
+HYPOTHESIS = "hypothesis~=6.179.0"  # another series may draw other programs from the same seeds
 
 OLDEST = ("numpy==2.0.*", "llvmlite==0.45.*")
 PEERS = ("numba", "torch==2.13.0")
@@ -60,7 +61,7 @@ def install(session: nox.Session, packages: Iterable[str], *others: str) -> None
 
 def test_requirements(*packages: str) -> list[str]:
     extras = (requirement for name in packages for requirement in requirements(name, "test"))
-    return ["pytest", "pytest-xdist", "hypothesis", *extras]
+    return ["pytest", "pytest-xdist", HYPOTHESIS, *extras]
 
 
 def run_tests(session: nox.Session, package: str, *arguments: str) -> None:
@@ -118,6 +119,14 @@ def slow(session: nox.Session) -> None:
     """Run the runtime's slow tests. One needs Chromium on PATH."""
     install(session, PACKAGES, *test_requirements("sot-runtime"), "ipython", MYPY)
     run_tests(session, "sot-runtime", "-m", "slow and not peers")
+
+
+@nox.session(default=False)
+def fuzz(session: nox.Session) -> None:
+    """Compare 20,000 fresh random programs with plain Python. `-- --help` lists the options."""
+    install(session, PACKAGES, *test_requirements("sot-runtime"))
+    script = directory("sot-runtime") / "tests/random_programs/fuzz.py"
+    session.run("python", script, *session.posargs)
 
 
 @nox.session(default=False)

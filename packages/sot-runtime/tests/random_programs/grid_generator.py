@@ -1,16 +1,13 @@
-"""Seeded random array statements on grids, for the arguments of `program_generator`.
+"""Array statements on grids.
 
 They are of the kinds that fuse, chain or go to native routines: stencils, row-wise steps, masks,
 gathers and small products, mostly repeated in a loop. `u`, `w` and `m0` are n by n, `r` and `v0`
 have length n, and `p` and `q` are 3 by 3 and 3 long.
 """
 
-import random
-import re
+from grammar import Family, Grammar
+from hypothesis import strategies as st
 
-from program_generator import PARAMETERS
-
-# `<sort>` expands to one of the sort's forms. The first list of each holds those that end quickly.
 # fmt: off
 FORMS = {
     "G": (["u", "w", "u", "w", "m0"], []),
@@ -77,29 +74,38 @@ STATEMENTS = [
     "q = <q>", "<R>[<third>] = <q>", "<G>[<third>, <third>] -= <p>", "items.append(<row>)",
     "np.multiply(<grid>, <grid>, out=<G>)", "u = np.exp(u - u.max(1, keepdims=True))",
 ]
-OPENING = [
-    "n = len(v0)", "step, order, r = 1, np.arange(n) * 7 % n, v0 * 1.0",
-    "u, w = m0 * 0.5, np.outer(v0, v1) + 0.5", "p, q = u[:3, :3].copy(), r[:3].copy()",
-    "table['u'], table['w'] = u, w",
-]
 # fmt: on
 
-
-def grid_program(seed):
-    """The source of a function `f`, to follow `PRELUDE`."""
-    rng = random.Random(f"grids {seed}")
-
-    def expand(form, depth):
-        def choose(match):
-            short, long = FORMS[match[1]]
-            goes_deeper = depth > 0 and long and rng.random() < 0.7
-            return expand(rng.choice(long if goes_deeper else short), depth - 1)
-
-        return re.sub(r"<(\w+)>", choose, form)
-
-    body = [expand(rng.choice(STATEMENTS), rng.randint(1, 3)) for _ in range(rng.randint(2, 5))]
-    if rng.random() < 0.6:
-        body = ["for step in range(n % 3 + 2):", *(f"    {line}" for line in body)]
-    results = [name for name in ("u", "w", "r", "p", "q", "s0") if rng.random() < 0.6]
-    lines = [f"    {line}" for line in (*OPENING, *body, f"return [{', '.join(results)}]")]
-    return "\n".join([f"def f({PARAMETERS}):", *lines, "SIZES = [6, 19, 45, 130, 210]\n"])
+_GRAMMAR = Grammar(
+    FORMS
+    | {
+        "simple": (STATEMENTS, []),
+        "statement": (
+            ["<simple>", "<simple>", "for step in range(n % 3 + 2):\n    <simple>\n    <simple>"],
+            [],
+        ),
+    },
+    odds=70,
+    depths={"simple": 3},
+)
+GRIDS = Family(
+    body=st.lists(_GRAMMAR.text("<statement>", 0), min_size=1, max_size=2),
+    inputs={
+        "size": "<grid_size>",
+        "m0": "array((size, size), <how>)",
+        "v0": "<first_vector>",
+        "v1": "<other_vector>",
+        "u": "array((size, size), <usual_how>)",
+        "w": "<other_grid>",
+        "r": "array(size, <usual_how>)",
+        "p": "array((3, 3), <usual_how>)",
+        "q": "array(3, <usual_how>)",
+        "order": "np.arange(size) * 7 % size",
+        "n": "size",
+        "s0": "<scalar>",
+        "i0": "integer()",
+        "items": "[]",
+    },
+    opening={"step": "1"},
+    results=("u", "w", "r", "p", "q", "s0"),
+)

@@ -1,45 +1,89 @@
-"""A few random programs. To try more, and to shrink a failure, run program_comparison.py."""
+"""Seeded random programs. `nox -s fuzz` tries fresh ones, and shrinks those that fail."""
+
+import itertools
 
 import pytest
-from grid_generator import grid_program
-from loop_generator import loop_program
+from planted_faults import FAULTS
 from program_comparison import compare
-from program_generator import program
+from program_generator import FAMILIES, has_planted_break
+from search import Judge, distinct_programs, shrink
 
 import sot_runtime as sot
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_random_program_behaves_as_in_plain_python(seed):
-    difference, counters = compare(program(seed), seed)
-    assert difference is None, program(seed)
-    assert counters.compiles > 0
+def seeded(count, family=None, first=0):
+    return itertools.islice(distinct_programs(first, family), count)
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("generate", [loop_program, grid_program])
-def test_random_loops_and_grids_behave_as_in_plain_python(generate, seed):
-    difference, counters = compare(generate(seed), seed)
-    assert difference is None, generate(seed)
-    assert counters.compiles > 0
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_few_programs_of_each_family_behave_as_in_plain_python(family):
+    for _, source in seeded(3, family):
+        verdict = compare(source)
+        assert verdict.difference is None, source
+        assert verdict.compiles > 0 and verdict.interpreted > 0, source
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(0, 600, 150))
+def test_a_minute_of_programs_behave_as_in_plain_python_and_most_compile_whole(first):
+    with Judge() as judge:
+        verdicts = {source: judge(source) for _, source in seeded(150, first=first)}
+    assert not {source: v.difference for source, v in verdicts.items() if v.difference}
+    whole = [v.is_whole for source, v in verdicts.items() if not has_planted_break(source)]
+    assert sum(whole) >= 0.8 * len(whole) > 0
+
+
+def first_caught(judge, family):
+    caught = (each for each in seeded(500, family) if judge(each[1]).difference)
+    return next(caught, None) or pytest.fail("no program showed the fault")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fault", "family"),
+    list(zip(FAULTS, ["objects", "loops", "functions", "grids", "loops"], strict=True)),
+)
+def test_a_planted_fault_is_caught(fault, family):
+    with Judge(fault) as judge:
+        _, source = first_caught(judge, family)
+    assert compare(source).difference is None, "it must be the planted fault that shows"
+
+
+@pytest.mark.slow
+def test_a_failing_program_shrinks():
+    with Judge("off-by-one-tail") as judge:
+        seed, source = first_caught(judge, "grids")
+        simplest, difference = shrink(seed, judge, "grids", tries=60)
+    assert difference and len(simplest) < len(source)
+
+
+_ONE_CALL = """
+def f(v, box):
+    {body}
+def call_0():
+    return [array(3), Box(1.0)]
+"""
 
 
 @pytest.mark.parametrize(
-    "wrong",
+    ("wrong", "fact"),
     [
-        "return v0.copy()",
-        "v1[0] += 1; return v0",
-        "box.s = 7; return v0",
-        "print(); return v0",
-        "np.ones(1) / 0; return v0",
+        ("return v.copy()", "args[0]"),
+        ("return v[:]", "args[0]"),
+        ("v[0] += 1; return v", "result values"),
+        ("v.base[0] += 1; return v", "BUFFERS[0] values"),
+        ("box.s = 7; return v", "args[1].0"),
+        ("print(); return v", "printed"),
+        ("np.ones(1) / 0; return v", "warned"),
+        ("RNG.random(); return v", "random state"),
+        ("return v[3]", "raised"),
     ],
 )
-def test_the_comparison_sees_a_wrong_compiler(monkeypatch, wrong):
-    header = program(0).splitlines()[0]
-
+def test_the_comparison_sees_a_wrong_compiler(monkeypatch, wrong, fact):
     def miscompile(function, jit=sot.jit):
-        exec(f"{header} {wrong}", function.__globals__)
-        return jit(function.__globals__["f"])
+        made = {}
+        exec(_ONE_CALL.format(body=wrong), function.__globals__, made)
+        return jit(made["f"])
 
     monkeypatch.setattr(sot, "jit", miscompile)
-    assert compare(f"{header} return v0", 0)[0] is not None
+    assert compare(_ONE_CALL.format(body="return v")).difference.startswith(f"call 0, {fact}:")

@@ -46,7 +46,8 @@ def _arranged(operands: list[Value], dtype: DType, out: Out[Array]) -> None:
     models = [x for x in operands if isinstance(x, np.ndarray)]
     sizes = [x for x in operands if not isinstance(x, np.ndarray)]
     order = _outermost_first(models) if models else list(range(len(sizes)))[::-1]
-    out.set(np.empty([sizes[axis] for axis in order], dtype).transpose(np.argsort(order)))
+    stored = np.empty([sizes[axis] for axis in order], dtype)
+    out.set(np.empty_like(stored.transpose(np.argsort(order))))  # which is not a view
 
 
 @declare("repeat", OpCategory.OTHER, Effect.READS | Effect.EXITS | Effect.ALLOCATES)

@@ -66,7 +66,7 @@ def _cast_effects(inputs: Sequence[MetaTensor]) -> Effect:
 
 
 @declare("cast", ELEMENTWISE, ALL_EFFECTS, narrow_effects=_cast_effects)
-def cast(x: MetaTensor, dtype: DType, out: Out[MetaTensor]) -> None:
+def cast(x: MetaTensor, dtype: DType, implicit: bool = False, *, out: Out[MetaTensor]) -> None:
     require_dense([x])
     if dtype.kind in "SUVmM":
         # NumPy fills in a missing length or unit from the source.
@@ -77,10 +77,17 @@ def cast(x: MetaTensor, dtype: DType, out: Out[MetaTensor]) -> None:
         out.set(MetaTensor(dtype, x.shape, result_layout(x.shape, [x]), x.place))
 
 
+def _laid_out_as_by_a_ufunc(x: Array, dtype: DType) -> Array:
+    """It leaves an axis of stride zero in its place, where `astype` puts it innermost."""
+    result = np.nditer([x, None], ["zerosize_ok", "refs_ok"], op_dtypes=[None, dtype]).operands[1]
+    result[...] = x
+    return result
+
+
 @cast.kernel()
-def _cast(x: Value, dtype: DType, out: Out[Any]) -> None:
+def _cast(x: Value, dtype: DType, implicit: bool = False, *, out: Out[Any]) -> None:
     if isinstance(x, np.ndarray):
-        out.set(x.astype(dtype))
+        out.set(_laid_out_as_by_a_ufunc(x, dtype) if implicit else x.astype(dtype))
         return
     try:
         with np.errstate(all="raise"):

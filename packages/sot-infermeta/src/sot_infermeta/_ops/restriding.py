@@ -95,7 +95,9 @@ def regroup(
 
 @regroup.kernel()
 def _regroup(x: Array, sizes: list[Value], out: Out[Array]) -> None:
-    out.set(x.reshape(sizes))
+    regrouped = x.reshape(sizes)
+    is_view = not x.size or np.may_share_memory(regrouped, x)
+    out.set(regrouped if is_view else regrouped.copy())  # NumPy's copy does not own its memory
 
 
 @declare("contiguous", OpCategory.OTHER, _MAY_COPY)

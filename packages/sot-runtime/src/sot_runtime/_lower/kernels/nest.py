@@ -152,18 +152,11 @@ class _NestBuilder:
             self.stores[target] = node
 
 
-def _instruction(stmt: ApiStatement) -> int:
-    """The same number for all statements that come from one instruction."""
-    return next((id(frame) for frame in stmt.stack[::-1] if frame != INSIDE_NUMPY), id(stmt))
-
-
 def _copies(statements: tuple[ApiStatement, ...]) -> frozenset[Symbol]:
-    """A cast that comes from the same instruction as its user is only a ufunc's own conversion."""
-    uses = {(symbol, _instruction(stmt)) for stmt in statements for symbol in stmt.inputs}
     return frozenset(
         stmt.outputs[0]
         for stmt in statements
-        if stmt.op.name in ("cast", "roll") and (stmt.outputs[0], _instruction(stmt)) not in uses
+        if stmt.op.name in ("cast", "roll") and not stmt.attr("implicit", False)
     )
 
 

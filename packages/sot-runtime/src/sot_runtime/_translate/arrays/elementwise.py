@@ -124,8 +124,11 @@ def cast(t: Tracer, value: Value, dtype: DType) -> Symbol | None:
         return cast_scalar(t, value, dtype)
     if value.type.dtype == dtype:
         return value.symbol
-    possible = can_cast(value.type.dtype, dtype)
-    return t.emit("cast", value.symbol, dtype=dtype) if possible else None
+    if not can_cast(value.type.dtype, dtype):
+        return None
+    if value.type.layout is DataLayout.ANY:  # only then can the layout tell the two kinds apart
+        return t.emit("cast", value.symbol, dtype=dtype, implicit=True)
+    return t.emit("cast", value.symbol, dtype=dtype)
 
 
 def element(t: Tracer, value: Value, dtype: DType) -> Symbol | None:

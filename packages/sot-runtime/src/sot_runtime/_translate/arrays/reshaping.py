@@ -128,8 +128,13 @@ def contiguous(t: Tracer, a: Value, /) -> Traced:
 @method(np.ndarray, "ravel")
 @declining
 def _ravel(t: Tracer, a: Value, /, order: Value = NONE) -> Value:
-    array = given(contiguous(t, _read_in_order(t, a, order)[0]))
-    return reshape(t, array, [_total(t, array)])
+    """A view of a contiguous array, and otherwise a copy that owns its memory."""
+    array = _read_in_order(t, a, order)[0]
+    if array.type.layout is DataLayout.C:
+        return reshape(t, array, [_total(t, array)])
+    if is_fortran(t, array):
+        return given(_flatten(t, array))
+    return emitted(t, "contiguous", emitted(t, "regroup", array, _total(t, array)))
 
 
 @method(np.ndarray, "flatten")

@@ -1,0 +1,43 @@
+"""Programs that once differed from plain Python, cut down. Each is a body and its inputs."""
+
+import textwrap
+
+import pytest
+from program_comparison import compare
+
+CASES = {
+    "the ravel of a permuted array owns its memory": (
+        "return a.ravel(), a[:, 0].ravel(), a[::2].ravel(), a.T.ravel(), a[0].ravel()",
+        {"a": "array((17, 4), 'u8', 'permuted')"},
+    ),
+    "the ravel of a strided array owns its memory": (
+        "return a.ravel(), a[:, :0].ravel(), a[:1, :1].ravel()",
+        {"a": "array((5, 20), 'c16', 'strided')"},
+    ),
+    "a ufunc's own cast leaves an axis of stride zero in place": (
+        "return a * 0.5, a.astype(float)",
+        {"a": "array((33, 33), 'i4', 'repeated')"},
+    ),
+    "a copy in Fortran order owns its memory": (
+        "return np.asfortranarray(a)",
+        {"a": "array((4, 4))"},
+    ),
+}
+
+
+def program(body, inputs):
+    """Capitals are globals, as in a random program."""
+    parameters = ", ".join(filter(str.islower, inputs))
+    lines = [f"global {name}" for name in inputs if name.isupper()]
+    lines += [*(f"{name} = {value}" for name, value in inputs.items()), f"return [{parameters}]"]
+    parts = {f"f({parameters})": textwrap.dedent(body), "call_0()": "\n".join(lines)}
+    return "".join(
+        f"def {head}:\n{textwrap.indent(text, '    ')}\n" for head, text in parts.items()
+    )
+
+
+@pytest.mark.parametrize(("body", "inputs"), CASES.values(), ids=CASES)
+def test_it_behaves_as_in_plain_python(body, inputs):
+    verdict = compare(program(body, inputs))
+    assert verdict.difference is None
+    assert verdict.compiles > 0
