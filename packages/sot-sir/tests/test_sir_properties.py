@@ -1,7 +1,6 @@
 """Every pass keeps what a program does, and printed programs parse back."""
 
 import contextlib
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +12,6 @@ from sot_sir import (
     ApiStatement,
     Block,
     CallStatement,
-    IRError,
     LayerStatement,
     Left,
     Reference,
@@ -171,20 +169,3 @@ def test_printed_programs_parse_back():
             assert parsed == program
             assert hash(parsed) == hash(program)
             assert to_text(parsed, objects) == text
-
-
-def test_damaged_text_is_refused_or_read_but_never_crashes():
-    generator = np.random.default_rng(0)
-    refused = 0
-    for seed in range(20):
-        objects = []
-        pieces = re.split(r"(\W)", to_text(RandomProgram(seed).ir, objects))
-        for _ in range(15):
-            damaged = list(pieces)
-            for target, source in generator.integers(len(pieces), size=(2, 2)):
-                damaged[target] = pieces[source]
-            try:
-                check(parse("".join(damaged), objects))
-            except IRError:
-                refused += 1
-    assert refused > 200

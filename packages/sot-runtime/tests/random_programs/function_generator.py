@@ -154,7 +154,7 @@ FORMS = {
         "a[mask] = <x>[mask]",
         "np.copyto(<view>, <y>, 'unsafe', <test>)", "np.fill_diagonal(<A>, <number>)",
         "np.put_along_axis(a, mask.astype(int), <y>, <axis>)", "a[picks] <op>= <x>[picks]",
-        "<x>.<method>(0, out=<A>[0, ...])", "np.cumsum(<x>, <axis>, out=<A>)",
+        "<x>.<method>(0, out=<A>[0, ...])", "np.cumsum(a[None] * s0, <axis>, out=a[None])",
         "np.clip(<x>, <y>, <y>, out=<A>)", "np.take(<x>, picks, 0, out=<A>[:len(picks)])",
         "for _ in range(abs(i0) + 1):\n    c = <arithmetic>", "r = [e for e in <x>[:3]]",
         "r = <x>.shape, <x>.size, <x>.dtype, len(<x>)", "r = <flat>[<small>] <op> <number>",

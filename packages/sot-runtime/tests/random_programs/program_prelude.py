@@ -61,7 +61,7 @@ def array(shape, dtype="f8", layout="C", values="real"):
 
 def shifted(inner):
     """An array like `inner`, which is in C order, that starts one element later in its buffer."""
-    is_inside = inner.flags.c_contiguous and np.size(inner.base) == inner.size + 2
+    is_inside = inner.flags.c_contiguous and np.shape(inner.base) == (inner.size + 2,)
     return inner.base[2:].reshape(inner.shape) if is_inside else inner[...]
 
 
