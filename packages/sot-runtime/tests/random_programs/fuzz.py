@@ -34,7 +34,8 @@ def summary(counts):
         "{programs} programs, {failed} with a difference or a crash. "
         "Of {unbroken} with no planted break, {whole} compiled whole ({share:.1%}), "
         "and {to_the_end} of those finished a call with no side exit. "
-        "{compiles} compiles; {calls} calls, of which {raised} raise and {side_exits} side-exit."
+        "{compiles} compiles; {calls} calls, of which {raised} raise, {side_exits} side-exit "
+        "and {interpreted} also ran on the interpreter."
     ).format_map(Counter(counts, share=counts["whole"] / max(counts["unbroken"], 1)))
 
 

@@ -5,6 +5,7 @@ The only differences that pass are those that docs/limits.md lists.
 
 import gc
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -21,7 +22,7 @@ _PRELUDE = compile(
     Path(__file__).with_name("program_prelude.py").read_text(), "<random prelude>", "exec"
 )
 _CHOOSES_A_ZERO = re.compile(r"max|min|ptp|clip")
-_NESTS_LOOPS = re.compile(r"for j in")
+_MOST_LINES_INTERPRETED = 500  # longer calls would take more time than all else together
 
 
 class Verdict(NamedTuple):
@@ -30,8 +31,27 @@ class Verdict(NamedTuple):
     raised: int = 0  # of those calls, in plain Python
     side_exits: int = 0  # of those calls, as native code
     compiles: int = 0
-    interpreted: int = 0  # runs of an IR
+    interpreted: int = 0  # of those calls
     is_whole: bool = False  # compiled, with no graph break and no fallback
+
+
+class _LineCounter:
+    """Calls a function, and counts the lines of the program that it runs."""
+
+    def __init__(self, function):
+        self._function, self.lines = function, 0
+
+    def _count(self, frame, event, argument):
+        self.lines += 1
+        return self._count if frame.f_code.co_filename.startswith("<random") else None
+
+    def __call__(self, *args):
+        before = sys.gettrace()
+        sys.settrace(self._count)
+        try:
+            return self._function(*args)
+        finally:
+            sys.settrace(before)
 
 
 def _same_warnings(want, got):
@@ -78,7 +98,7 @@ def compare(source):
     exec(_PRELUDE, namespace)
     exec(compile(source, "<random program>", "exec"), namespace)
     calls = len(re.findall(r"^def call_", source, re.MULTILINE))
-    difference, raised, side_exits = None, 0, 0
+    difference, raised, side_exits, interpreted = None, 0, 0, 0
     with (
         BackEnds().installed() as back_ends,
         mock.patch.object(compiler, "strict", True),
@@ -86,25 +106,24 @@ def compare(source):
     ):
         compiled = sot.jit(namespace["f"])
         for call in range(calls):
-            want, _ = observe(namespace["f"], namespace, call)
+            plain = _LineCounter(namespace["f"])
+            want, _ = observe(plain, namespace, call)
             raised += want["raised"] is not None
 
-            back_ends.interprets, before = False, sot.stats(compiled)
+            back_ends.interprets, before = False, sot.stats(compiled).side_exits
             got, arrays = observe(compiled, namespace, call)
-            after = sot.stats(compiled)
-            side_exits += after.side_exits > before.side_exits
+            side_exits += sot.stats(compiled).side_exits > before
             difference = _difference(want, got, source, False) or _leaked(arrays)
 
-            # Interpreting nested loops costs more than all else, so there each IR gets one run.
-            is_due = after.compiles > before.compiles or not _NESTS_LOOPS.search(source)
-            if is_due and not difference:
-                back_ends.interprets = True
+            if not difference and plain.lines <= _MOST_LINES_INTERPRETED:
+                back_ends.interprets, before = True, back_ends.interpreted
                 got, _ = observe(compiled, namespace, call)
+                interpreted += back_ends.interpreted > before
                 difference = _difference(want, got, source, True)
             if difference:
                 difference = f"call {call}, {difference}"
                 break
     stats = sot.stats(compiled)
     is_whole = stats.compiles > 0 and stats.breaks == stats.fallbacks == 0
-    counts = calls, raised, side_exits, stats.compiles, back_ends.interpreted
+    counts = calls, raised, side_exits, stats.compiles, interpreted
     return Verdict(difference, *counts, is_whole)

@@ -22,6 +22,10 @@ CASES = {
         "return np.asfortranarray(a)",
         {"a": "array((4, 4))"},
     ),
+    "a view that repeats or skips elements has the base of its array": (
+        "return np.diagonal(a, 1), np.broadcast_to(a, (2, 2, 17))",
+        {"a": "array((2, 17))"},
+    ),
 }
 
 

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
-from numpy.lib.stride_tricks import as_strided
 
 from .._context import Out
 from .._layout import DataLayout
@@ -36,7 +35,9 @@ def broadcast(
 
 @broadcast.kernel()
 def _broadcast(x: Array, sizes: list[Value], out: Out[Array]) -> None:
-    out.set(as_strided(x, sizes, np.broadcast_to(x, sizes).strides))
+    view = np.broadcast_to(x, sizes)
+    view.flags.writeable = x.flags.writeable
+    out.set(view)
 
 
 @declare("diagonal", OpCategory.VIEW)
@@ -50,7 +51,8 @@ def diagonal(x: MetaTensor, config: MetaConfig, out: Out[MetaTensor]) -> None:
 @diagonal.kernel()
 def _diagonal(x: Array, out: Out[Array]) -> None:
     view = x.diagonal(0, -2, -1)
-    out.set(as_strided(x, view.shape, view.strides))
+    view.flags.writeable = x.flags.writeable
+    out.set(view)
 
 
 @declare("windows", OpCategory.VIEW)

@@ -7,12 +7,13 @@ that the last results of a run of operations are finite. The explanation is soug
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from sot_runtime._lower.kernels import emit_op, llvm_type
-from sot_runtime._lower.kernels.ops import DType, Lanes
+from sot_runtime._lower.kernels.ops import DType, Lanes, literal
 from sot_runtime._lower.llvm import FunctionText
 
 _DIVIDE, _OVER, _UNDER, _INVALID = 1, 2, 4, 8
@@ -25,7 +26,14 @@ _NEVER_FLAG = frozenset(
 # For each of these, how many of its first operands make the result infinite or NaN if they are.
 _PROPAGATES = {"add": 2, "subtract": 2, "multiply": 2, "divide": 1, "square": 1, "sqrt": 1}
 _PROPAGATES["fused"] = 4  # a sum of products
-_NEVER_DIVIDE = frozenset(("add", "subtract", "multiply", "square", "fused", "cast", "packed sums"))
+_NEVER_DIVIDE = frozenset({"add", "subtract", "multiply", "square", "fused", "cast", "packed sums"})
+# NumPy's loops for these raise flags that no unexplained result shows.
+_LOG_SUMS = ("logaddexp", "logaddexp2")  # at a NaN, and if the operands' difference overflows
+_INFINITE_SECOND = ("power", "nextafter")  # even if the second operand explains an infinity
+_IRREGULAR = frozenset({*_LOG_SUMS, *_INFINITE_SECOND, "floor_divide", "difference"})
+_HIDDEN_UNDERFLOW = (*_LOG_SUMS, "nextafter")
+_SERIES = ("sin", "cos", "exp")  # on float32, the powers of a small operand underflow
+_NEVER_UNDERFLOW = ("add", "subtract", "fused", "difference")
 _FUSING_DISTANCE = 16  # in operations
 _NARROW = 4  # lanes
 
@@ -70,6 +78,9 @@ class FloatWatch:
             if self._fuses and name in ("add", "subtract"):
                 name, floats = "fused", tuple(x for term in floats for x in self._factors(term))
             self.pending.append(_Operation(name, result, floats, width))
+            if name in _LOG_SUMS and self.watched & _OVER:
+                difference = self._apply("subtract", width, *floats)
+                self.pending.append(_Operation("difference", difference, floats, width))
 
     def _factors(self, term: Typed) -> tuple[Typed, ...]:
         """Stop watching a product, since reading it would keep it from being fused."""
@@ -81,9 +92,10 @@ class FloatWatch:
 
     def _apply(self, op: str, width: int, *operands: Typed) -> Typed:
         values, dtypes = zip(*operands, strict=True)
-        result = emit_op(self._out, op, dtypes, _BOOL, values, width, plain=True)
+        dtype = dtypes[0] if op in ("fabs", "subtract") else _BOOL
+        result = emit_op(self._out, op, dtypes, dtype, values, width, plain=True)
         assert result is not None
-        return result, dtypes[0] if op == "fabs" else _BOOL
+        return result, dtype
 
     def _any(self, flags: Typed, width: int) -> Typed:
         if width == 1:
@@ -108,12 +120,16 @@ class FloatWatch:
 
     def _errors(self, operation: _Operation) -> Typed:
         """The lanes that have an error."""
-        errors, width = [], operation.width
-        if self.watched & _INVALID:
+        errors, name, width = [], operation.name, operation.width
+        if self.watched & _INVALID and name != "difference":
+            is_nan = self._apply("isnan", width, operation.result)
             errors.append(
-                self._unexplained(operation, self._apply("isnan", width, operation.result), "isnan")
+                self._unexplained(operation, is_nan, *["isnan"] * (name not in _LOG_SUMS))
             )
-        if self.watched & (_OVER if operation.name in _NEVER_DIVIDE else _DIVIDE | _OVER):
+        infinite = _OVER if name in _NEVER_DIVIDE else _DIVIDE | _OVER
+        if self.watched & (infinite | _INVALID * (name == "floor_divide")):
+            if name in _INFINITE_SECOND:
+                operation = replace(operation, operands=operation.operands[:1])
             # An infinity that comes of a zero is a division by zero, and no overflow.
             causes = ["isinf"] if self.watched & _DIVIDE else ["isinf", "logical_not"]
             errors.append(
@@ -145,7 +161,8 @@ class FloatWatch:
         alike: dict[tuple[object, ...], list[_Operation]] = {}
         for each in operations:
             dtypes = (dtype for _, dtype in (each.result, *each.operands))
-            alike.setdefault((each.width, *dtypes), []).append(each)
+            apart = id(each) if each.name in _IRREGULAR else None
+            alike.setdefault((apart, each.width, *dtypes), []).append(each)
         packed = []
         for group in alike.values():
             width = group[0].width
@@ -159,12 +176,19 @@ class FloatWatch:
             packed += group
         return packed
 
+    def _is_below(self, number: Typed, width: int, bound: np.floating[Any]) -> Typed:
+        text = literal(bound, number[1])
+        limit = text if width == 1 else f"splat ({llvm_type(number[1])} {text})"
+        return self._apply("less", width, self._apply("fabs", width, number), (limit, number[1]))
+
     def _underflow(self, operation: _Operation) -> Typed:
+        if operation.name in _HIDDEN_UNDERFLOW:
+            return "true", _BOOL
         dtype, width = operation.result[1], operation.width
-        smallest = f"0x{np.float64(np.finfo(dtype).tiny).view(np.uint64):016X}"
-        bound = smallest if width == 1 else f"splat ({llvm_type(dtype)} {smallest})"
-        size = self._apply("fabs", width, operation.result)
-        is_tiny = self._apply("less", width, size, (bound, dtype))
+        is_tiny = self._is_below(operation.result, width, np.finfo(dtype).tiny)
+        if operation.name in _SERIES and dtype == np.float32:
+            is_small = self._is_below(operation.operands[0], width, np.finfo(dtype).eps)
+            is_tiny = self._either([is_tiny, is_small], width)
         return self._any(self._unexplained(operation, is_tiny, "logical_not"), width)
 
     def take_vectors(self) -> list[Typed]:
@@ -187,7 +211,7 @@ class FloatWatch:
         underflows = [
             self._underflow(operation)
             for operation in operations
-            if self.watched & _UNDER and operation.name not in ("add", "subtract", "fused")
+            if self.watched & _UNDER and operation.name not in _NEVER_UNDERFLOW
         ]
         examine, onward = out.new_label(), out.new_label()
         calm = self._apply("logical_not", 1, self._either(suspect + underflows))
