@@ -14,7 +14,7 @@ from sot_runtime._lower.kernels import FloatPolicy
 from sot_sir import Jump, StatementIR, StatementIRFactory, Symbol
 
 # The modules of rules and handlers are imported for the tables that they fill.
-from .arrays import construction, fourier, numpy_math, sorting, type_queries  # noqa: F401
+from .arrays import all_rules  # noqa: F401
 from .core.assumptions import Assumption, Miss, first_miss
 from .core.exits import ExitPlan, Place, Then, locate
 from .core.experience import Experience

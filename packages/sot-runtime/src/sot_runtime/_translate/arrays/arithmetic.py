@@ -55,7 +55,7 @@ _DIVISIONS = ("truediv", "floordiv", "mod")
 _SHARED = ("add", "sub", "mul", "neg", "abs", *_DIVISIONS, *COMPARISONS)
 _POWER_SHORTCUTS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
 _HAS_MORE_SHORTCUTS = np.lib.NumpyVersion(np.__version__) < "2.3.0"
-_EXACT_IN_FLOAT = 2**53
+EXACT_IN_FLOAT = 2**53
 _LIKELY_INT = 8
 
 
@@ -127,7 +127,7 @@ def _on_python(
     if common is float and name in COMPARISONS:
         for value, type_ in zip(operands, types, strict=True):
             if python_class(type_) is int:  # Python compares an int with a float exactly
-                t.check(compute(t, "le", compute(t, "abs", value), _EXACT_IN_FLOAT))
+                t.check(compute(t, "le", compute(t, "abs", value), EXACT_IN_FLOAT))
     converted = [convert(t, value, common) for value in operands]
     return converted[0] if name == "pos" else compute(t, name, *converted)
 

@@ -13,7 +13,8 @@ from ..core import numbers
 from ..core.held import is_held
 from ..core.in_graph import sequence_items
 from ..core.tracer import Tracer
-from ..core.values import Const, DType, Traced, Value, is_array, is_native
+from ..core.values import Const, DType, Traced, Value, is_array, is_native, is_none
+from .elementwise import dtype_named
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -45,6 +46,17 @@ def only_if(condition: object) -> None:
         raise Declined
 
 
+def flag(value: Value) -> bool | None:
+    """The value of a bool that is known."""
+    return value.value if isinstance(value, Const) and type(value.value) is bool else None
+
+
+def assume(t: Tracer, condition: Value) -> None:
+    """Go on only where a Python bool holds. A call for which it never does is declined."""
+    only_if(flag(condition) is not False)
+    t.check(condition)
+
+
 def require(t: Tracer, a: Value, relation: str, b: Value | int) -> None:
     """Go on only where two ints compare so. A call that is seen not to is declined."""
     hints = [
@@ -52,9 +64,7 @@ def require(t: Tracer, a: Value, relation: str, b: Value | int) -> None:
         for each in (a, b)
     ]
     only_if(None in hints or getattr(operator, relation)(*hints))
-    holds = numbers.compute(t, relation, a, b)
-    only_if(not isinstance(holds, Const) or holds.value)
-    t.check(holds)
+    assume(t, numbers.compute(t, relation, a, b))
 
 
 def array_of(value: Value) -> Traced:
@@ -65,6 +75,10 @@ def array_of(value: Value) -> Traced:
 
 def sizes_of(t: Tracer, array: Traced) -> list[Value]:
     return [numbers.size_of(t, array, axis) for axis in range(array.type.ndim)]
+
+
+def element_count(t: Tracer, array: Traced) -> Value:
+    return numbers.count_of(t, array, range(array.type.ndim))
 
 
 def listed(t: Tracer, value: Value) -> list[Value] | None:
@@ -112,11 +126,5 @@ def option(value: Value, *choices: _T) -> _T:
 
 
 def dtype_of(value: Value, default: Any, wide: bool = False) -> DType:
-    if not isinstance(value, Const) or not isinstance(value.value, type | str | np.dtype | None):
-        raise Declined
-    try:
-        dtype: DType = np.dtype(default if value.value is None else value.value)
-    except TypeError:
-        raise Declined from None
-    only_if(is_held(dtype) if wide else is_native(dtype))
-    return dtype
+    named = Const(np.dtype(default)) if is_none(value) else value
+    return given(dtype_named(named, is_held if wide else is_native))

@@ -10,7 +10,7 @@ import numpy as np
 from sot_infermeta import DataLayout
 
 from ..core.held import is_held
-from ..core.numbers import compute, count_of, expression, size_of
+from ..core.numbers import compute, expression, size_of
 from ..core.tracer import Tracer
 from ..core.values import (
     INT,
@@ -24,7 +24,17 @@ from ..core.values import (
     scalar_type,
 )
 from . import elementwise
-from .array_arguments import Declined, declining, given, integer, listed, only_if, require, sizes_of
+from .array_arguments import (
+    Declined,
+    declining,
+    element_count,
+    given,
+    integer,
+    listed,
+    only_if,
+    require,
+    sizes_of,
+)
 
 ZERO, ONE = Const(0), Const(1)
 _MAX_NESTED_LEAVES = 64
@@ -127,7 +137,7 @@ def flat(t: Tracer, array: Traced) -> Traced:
     """The elements in C order as a vector, for a caller that only reads them."""
     if array.type.ndim == 1:
         return array
-    return reshape(t, in_c_order(t, array), [count_of(t, array, range(array.type.ndim))])
+    return reshape(t, in_c_order(t, array), [element_count(t, array)])
 
 
 def common_size(t: Tracer, axes: Iterable[tuple[Traced, int]]) -> Value:

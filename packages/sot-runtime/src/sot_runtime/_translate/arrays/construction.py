@@ -36,10 +36,10 @@ from .array_arguments import (
     array_of,
     declining,
     dtype_of,
+    element_count,
     given,
     integer,
     integers,
-    known_axes,
     known_integer,
     listed,
     only_if,
@@ -60,10 +60,6 @@ from .array_building import (
     write,
 )
 from .formulas import formula
-from .indexing import set_item as store
-from .products import product
-
-__all__ = ["from_nested", "known_axes", "product", "store"]
 
 
 def _filled(
@@ -235,7 +231,7 @@ for _code in "?bBhHiIlLfd":
 def _item(t: Tracer, a: Value, /, *index: Value) -> Value:
     array = array_of(a)
     if not index:
-        require(t, numbers.count_of(t, array, range(array.type.ndim)), "eq", 1)
+        require(t, element_count(t, array), "eq", 1)
     positions = [integer(t, each) for each in index] or [ZERO] * array.type.ndim
     only_if(len(positions) == array.type.ndim)
     element = given(slicing.get_item(t, array, tuple_of(*positions)))

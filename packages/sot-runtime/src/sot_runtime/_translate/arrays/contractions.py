@@ -24,31 +24,23 @@ from .array_arguments import (
     listed,
     only_if,
     require,
-    sizes_of,
 )
 from .array_building import (
     ZERO,
-    allocate,
     common_size,
+    copied,
     emitted,
     expand,
     is_ordered,
     reshape,
     select,
     transpose,
-    write,
 )
 from .formulas import all_or_nothing, formula, ufunc
 from .products import dot
 
 _TWO = Const(2)
 _MAX_TERMS = 36
-
-
-def _in_c_order(t: Tracer, result: Traced) -> Traced:
-    if result.type.ndim == 0 or is_ordered(result):
-        return result
-    return write(t, allocate(t, sizes_of(t, result), result.type.dtype), result)
 
 
 def _factor(t: Tracer, array: Traced, labels: str, output: str, place: dict[str, int]) -> Traced:
@@ -97,7 +89,8 @@ def _einsum(t: Tracer, subscripts: Value, /, *operands: Value) -> Value:
             return reduce(lambda a, b: ufunc(t, np.multiply, a, b), factors[tree])
         return ufunc(t, np.add, total(tree.left), total(tree.right))
 
-    return _in_c_order(t, ufunc(t, np.add, total(tree), ZERO))
+    result = ufunc(t, np.add, total(tree), ZERO)
+    return result if is_ordered(result) else copied(t, result)
 
 
 def _as_matrix(t: Tracer, array: Traced, rows: Sequence[int], columns: Sequence[int]) -> Traced:

@@ -15,15 +15,13 @@ from sot_sir import ApiStatement, Statement
 
 from ..core.registry import method, translates
 from ..core.tracer import Tracer
-from ..core.values import Composite, DType, Opaque, Ref, Traced, Value
+from ..core.values import Composite, Opaque, Ref, Traced, Value
 from . import arithmetic, elementwise
 from .array_arguments import Declined, given
 
 Rule: TypeAlias = Callable[..., Value | None]
 
 _MAX_NESTING = 3
-
-needed = given  # a step that has no generated code sends the whole call to NumPy
 
 
 def _inside_numpy(statement: Statement) -> Statement:
@@ -50,7 +48,7 @@ def _split_on_items(t: Tracer, value: object, depth: int = 0) -> None:
 
 
 def all_or_nothing(rule: Rule, mark: Callable[[Statement], Statement] = lambda s: s) -> Rule:
-    """If a `needed` step declines, the earlier ones are taken back, or they would warn as well as
+    """If a step declines, the earlier ones are taken back, or they would warn as well as
     NumPy's call. The rule must not split the path."""
 
     @functools.wraps(rule)
@@ -84,18 +82,14 @@ def function_and_method(name: str, rule: Rule) -> None:
 
 
 def ufunc(t: Tracer, function: np.ufunc, *operands: Value) -> Traced:
-    result = needed(elementwise.apply(t, function, *operands))
+    result = given(elementwise.apply(t, function, *operands))
     assert isinstance(result, Traced)
     return result
 
 
 def operated(t: Tracer, name: str, *operands: Value) -> Value:
-    return needed(arithmetic.operate(t, name, *operands))
+    return given(arithmetic.operate(t, name, *operands))
 
 
 def where(t: Tracer, condition: Value, a: Value, b: Value) -> Traced:
-    return needed(elementwise.where(t, condition, a, b))
-
-
-def converted(t: Tracer, value: Value, dtype: DType) -> Traced:
-    return Traced(needed(elementwise.cast(t, value, dtype)))
+    return given(elementwise.where(t, condition, a, b))

@@ -28,6 +28,7 @@ from .arranging import stored
 from .array_arguments import (
     array_of,
     declining,
+    flag,
     given,
     integer,
     integers,
@@ -40,7 +41,6 @@ from .array_arguments import (
 from .array_building import ZERO, as_array, converted, expand, flat, is_ordered, write
 from .formulas import all_or_nothing, formula, ufunc
 from .ranges import arange
-from .reducing import flag
 from .reductions import require_all
 from .reshaping import diagonal_of
 from .searching import coordinates

@@ -20,7 +20,6 @@ from ..core.values import (
     Ref,
     Traced,
     Value,
-    constant,
     is_array,
     is_none,
     is_tuple,
@@ -60,7 +59,6 @@ from .array_building import (
 )
 from .searching import coordinates
 
-_WHOLE = constant(slice(None))
 _UPDATES = (np.add, np.subtract, np.multiply, np.maximum, np.minimum)
 
 
@@ -126,7 +124,7 @@ def _pick(t: Tracer, array: Traced, index: Value) -> _Picks:
             advanced.append((number, axis))
         if is_array(part):
             arrays[axis] = part
-        basic += [_WHOLE] * _axes_taken(part) if is_array(part) else [part]
+        basic += [slicing.WHOLE] * _axes_taken(part) if is_array(part) else [part]
         if not scalar_type(part):
             axis += skipped if slicing.is_ellipsis(part) else _axes_taken(part) or 1
     view = array_of(given(slicing.get_item(t, array, tuple_of(*basic))))
@@ -233,7 +231,7 @@ def _take(t: Tracer, a: Value, /, indices: Value, axis: Value = NONE) -> Value:
     along = 0 if is_none(axis) else known_axis(t, axis, array.type.ndim)
     if (position := as_index(t, indices)) is not None:
         only_if(np.can_cast(given(scalar_type(indices)).dtype, INT.dtype))
-        taken = given(slicing.get_item(t, array, tuple_of(*[_WHOLE] * along, position)))
+        taken = given(slicing.get_item(t, array, tuple_of(*[slicing.WHOLE] * along, position)))
         return copied(t, taken) if is_array(taken) else taken
     index = as_array(t, indices)
     only_if(np.can_cast(index.type.dtype, INT.dtype))

@@ -17,12 +17,13 @@ from .array_building import (
     ZERO,
     allocate,
     as_array,
+    converted,
     flat,
     in_c_order,
     is_ordered,
     write,
 )
-from .formulas import converted, formula, ufunc
+from .formulas import formula, ufunc
 from .products import product
 from .reducing import Over, along_axes
 from .reductions import reduce

@@ -25,11 +25,11 @@ from ..core.values import (
     is_python,
     scalar_type,
 )
-from . import elementwise, reducing, searching
+from . import elementwise, searching
 from .arranging import is_fortran, stored
-from .array_arguments import listed, only_if
-from .array_building import is_ordered
-from .formulas import converted, formula, function_and_method, needed, operated, ufunc, where
+from .array_arguments import assume, flag, given, listed, only_if
+from .array_building import converted, is_ordered
+from .formulas import formula, function_and_method, operated, ufunc, where
 from .reducing import everything
 from .reductions import reduce
 
@@ -48,8 +48,7 @@ def _where(t: Tracer, condition: Value, /, *choices: Value) -> Value | None:
 
 
 def _require(t: Tracer, holds: Value) -> None:
-    truth = numbers.convert(t, holds, bool)
-    t.check(needed(None if reducing.flag(truth) is False else truth))
+    assume(t, numbers.convert(t, holds, bool))
 
 
 def _is_python_int(value: Value) -> bool:
@@ -59,7 +58,7 @@ def _is_python_int(value: Value) -> bool:
 
 def _effective(x: Value, bound: Value, side: str) -> Value:
     """NumPy drops a Python int that no value of an integer dtype can pass."""
-    dtype = needed(elementwise.type_of(x)).dtype
+    dtype = given(elementwise.type_of(x)).dtype
     if (
         _CLIP_IS_PLAIN
         or dtype.kind not in "iu"
@@ -72,7 +71,7 @@ def _effective(x: Value, bound: Value, side: str) -> Value:
 
 
 def _between(t: Tracer, operands: Sequence[Value]) -> Value | None:
-    dtype = needed(elementwise.common_dtype(operands))
+    dtype = given(elementwise.common_dtype(operands))
     x, low, high = (converted(t, value, dtype) for value in operands)
     arrays = [value for value in (x, low, high) if is_array(value)]
     if len(arrays) > 1 and not all(map(is_ordered, arrays)):
@@ -104,7 +103,7 @@ def _clip(
 ) -> Value | None:
     if not (is_none(out) or is_array(out)):
         return None
-    x = converted(t, x, needed(elementwise.type_of(x)).dtype)  # a Python number is not weak here
+    x = converted(t, x, given(elementwise.type_of(x)).dtype)  # a Python number is not weak here
     low, high = _effective(x, min, "min"), _effective(x, max, "max")
     if is_none(low) and is_none(high):
         only_if(not _CLIP_IS_PLAIN)
@@ -112,10 +111,10 @@ def _clip(
     elif is_none(low) or is_none(high):
         result = ufunc(t, np.minimum, x, high) if is_none(low) else ufunc(t, np.maximum, x, low)
     else:
-        result = needed(_between(t, [x, low, high]))
+        result = given(_between(t, [x, low, high]))
     if not is_array(out):
         return result
-    fits = np.can_cast(needed(elementwise.type_of(result)).dtype, out.type.dtype)
+    fits = np.can_cast(given(elementwise.type_of(result)).dtype, out.type.dtype)
     return out if fits and elementwise.assign(t, out, result) else None
 
 
@@ -133,8 +132,8 @@ def _clip_function(
 
 @formula
 def _first_true(t: Tracer, conditions: list[Value], choices: list[Value]) -> Value | None:
-    dtype = needed(elementwise.common_dtype(choices))
-    types = [needed(elementwise.type_of(choice)) for choice in choices]
+    dtype = given(elementwise.common_dtype(choices))
+    types = [given(elementwise.type_of(choice)) for choice in choices]
     if not all(np.can_cast(type_.dtype, dtype, "same_kind") for type_ in types):
         return None
     result = converted(t, choices[-1], dtype)
@@ -157,7 +156,7 @@ def _select(
 
 @formula
 def _round(t: Tracer, a: Value, /, decimals: Value = _ZERO, out: Value = NONE) -> Value | None:
-    places = needed(t.specialise(needed(numbers.as_index(t, decimals)))).value
+    places = given(t.specialise(given(numbers.as_index(t, decimals)))).value
     if is_array(a) and a.type.dtype.kind in "iu" and places >= 0 and is_none(out):
         return a if _ROUND_KEEPS_INTEGERS else ufunc(t, np.positive, a)
     if not isinstance(a, Traced) or a.type.dtype.kind != "f" or abs(places) > _MAX_DECIMALS:
@@ -175,8 +174,8 @@ translates(np.around)(_round)
 
 
 def _finite_number(t: Tracer, value: Value) -> Value:
-    type_ = needed(scalar_type(value))
-    number = numbers.convert(t, needed(value if is_python(type_) else None), float)
+    type_ = given(scalar_type(value))
+    number = numbers.convert(t, given(value if is_python(type_) else None), float)
     _require(t, numbers.compute(t, "lt", numbers.compute(t, "abs", number), Const(math.inf)))
     return number
 
@@ -197,10 +196,10 @@ def _isclose(
     if not all(map(is_ordered, arrays)) or not any(isinstance(x, Traced) for x in (a, b)):
         return None
     if not arrays:
-        a = _finite_number(t, a) if is_python(needed(scalar_type(a))) else a
+        a = _finite_number(t, a) if is_python(given(scalar_type(a))) else a
         _require(t, ufunc(t, np.isfinite, a))
     rtol, atol = _finite_number(t, rtol), _finite_number(t, atol)
-    type_, finite = needed(elementwise.type_of(b)), None
+    type_, finite = given(elementwise.type_of(b)), None
     if is_python(type_):
         b = reference = _finite_number(t, b)
     else:
@@ -214,7 +213,7 @@ def _isclose(
     allowed = operate("add", atol, operate("mul", rtol, operate("abs", reference)))
     near = operate("le", distance, allowed)
     result = operate("or", operate("and", near, finite) if finite else near, operate("eq", a, b))
-    if needed(reducing.flag(equal_nan)):
+    if given(flag(equal_nan)):
         result = operate("or", result, operate("and", *(ufunc(t, np.isnan, x) for x in (a, b))))
     if not arrays:
         return converted(t, result, np.dtype(bool))
@@ -249,5 +248,5 @@ def _array_equal(t: Tracer, /, a1: Value, a2: Value) -> Value | None:
     alike: Value = Const(True)
     for axis in range(a1.type.ndim):
         same = numbers.compute(t, "eq", *(numbers.size_of(t, a, axis) for a in (a1, a2)))
-        alike = FALSE if reducing.flag(same) is False else numbers.compute(t, "and", alike, same)
+        alike = FALSE if flag(same) is False else numbers.compute(t, "and", alike, same)
     return _all_true(t, elementwise.apply(t, np.equal, a1, a2)) if t.decide(alike) else FALSE

@@ -21,13 +21,13 @@ from ..core.values import (
     tuple_of,
 )
 from . import arithmetic, elementwise
-from .array_arguments import declining, dtype_of, given, integer, only_if, option, require
+from .array_arguments import assume, declining, dtype_of, given, integer, only_if, option, require
 from .array_building import ONE, ZERO, allocate, as_array, converted, emitted, write
 from .formulas import formula
 from .reshaping import diagonal, diagonal_of
 
 _FIFTY = Const(50)
-_EXACT_IN_FLOAT = 2**52
+_LONGEST = 2**52  # NumPy works a length out in floating point, which is exact up to here
 _SAFE_MAGNITUDE = Const(1e300)  # below this, nothing in a range can overflow
 
 
@@ -38,23 +38,17 @@ def _number(t: Tracer, value: Value) -> Value:
     return convert(t, value, python_class(type_))
 
 
-def _assume(t: Tracer, condition: Value) -> None:
-    only_if(not isinstance(condition, Const) or condition.value)
-    t.check(condition)
-
-
 def _integer_length(t: Tracer, span: Value, step: Value) -> Value:
     if isinstance(step, Const) and step.value == 1:
         return span
-    # NumPy divides in floating point.
-    require(t, compute(t, "abs", span), "le", _EXACT_IN_FLOAT)
+    require(t, compute(t, "abs", span), "le", _LONGEST)
     return compute(t, "neg", compute(t, "floordiv", compute(t, "neg", span), step))
 
 
 def _float_length(t: Tracer, span: Value, step: Value) -> Value:
     quotient, zero = compute(t, "truediv", span, step), Const(0.0)
-    _assume(t, compute(t, "eq", compute(t, "eq", quotient, zero), compute(t, "eq", span, zero)))
-    _assume(t, compute(t, "lt", compute(t, "abs", quotient), Const(float(_EXACT_IN_FLOAT))))
+    assume(t, compute(t, "eq", compute(t, "eq", quotient, zero), compute(t, "eq", span, zero)))
+    assume(t, compute(t, "lt", compute(t, "abs", quotient), Const(float(_LONGEST))))
     whole = convert(t, quotient, int)
     rounds_up = compute(t, "lt", convert(t, whole, float), quotient)
     return compute(t, "add", whole, choose(t, rounds_up, ONE, ZERO))
@@ -99,9 +93,9 @@ def linspace(
     gaps = compute(t, "sub", count, int(closed))
     require(t, gaps, "gt", 0)
     step = compute(t, "truediv", compute(t, "sub", last, first), convert(t, gaps, float))
-    _assume(t, compute(t, "ne", step, Const(0.0)))
+    assume(t, compute(t, "ne", step, Const(0.0)))
     for each in (first, last):
-        _assume(t, compute(t, "lt", compute(t, "abs", each), _SAFE_MAGNITUDE))
+        assume(t, compute(t, "lt", compute(t, "abs", each), _SAFE_MAGNITUDE))
     ramp = emitted(t, "progression", *(Const(np.float64(n)) for n in (0, 1)), count)
     offsets = given(elementwise.apply(t, np.multiply, ramp, step))
     result = given(elementwise.apply(t, np.add, offsets, first))

@@ -28,7 +28,7 @@ from ..core.values import (
 )
 from . import elementwise
 from .arranging import reversed_axes, stored
-from .array_arguments import array_of, distinct_axes, given, only_if, require
+from .array_arguments import array_of, distinct_axes, flag, given, only_if, require
 from .array_building import as_array, at_least_vector, converted, emitted, is_ordered, long_axes
 
 # Kernels take these. On floats, the first two round by the order of their terms.
@@ -50,10 +50,6 @@ class Over:
 
 def everything(array: Traced) -> Over:
     return Over(tuple(range(array.type.ndim)))
-
-
-def flag(value: Value) -> bool | None:
-    return value.value if isinstance(value, Const) and type(value.value) is bool else None
 
 
 def _mask_for(t: Tracer, array: Traced, where: Value) -> Traced | None:

@@ -25,8 +25,8 @@ from ..core.values import (
 from . import elementwise, reducing
 from .arranging import laid_out_like
 from .array_arguments import Declined, dtype_of, only_if
-from .array_building import ONE, ZERO, is_ordered
-from .formulas import converted, formula, function_and_method, ufunc, where
+from .array_building import ONE, ZERO, converted, is_ordered
+from .formulas import formula, function_and_method, ufunc, where
 from .reducing import Over, along_axes, everything
 from .reshaping import writeable_diagonal
 

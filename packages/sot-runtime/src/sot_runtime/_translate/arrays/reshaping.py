@@ -10,7 +10,7 @@ import numpy as np
 from sot_infermeta import DataLayout
 
 from ..core.in_graph import MAX_KNOWN_ITEMS
-from ..core.numbers import compute, count_of, expression, size_of
+from ..core.numbers import compute, expression, size_of
 from ..core.registry import method, translates
 from ..core.tracer import Tracer
 from ..core.values import (
@@ -33,6 +33,7 @@ from .array_arguments import (
     declining,
     distinct_axes,
     dtype_of,
+    element_count,
     given,
     integer,
     integers,
@@ -60,13 +61,9 @@ from .array_building import (
     write,
 )
 
-_WHOLE, _REVERSED = constant(slice(None)), constant(slice(None, None, -1))
+_REVERSED = constant(slice(None, None, -1))
 _FIRST_TWO = constant((0, 1))
 _SMALL = 256  # elements
-
-
-def _total(t: Tracer, array: Traced) -> Value:
-    return count_of(t, array, range(array.type.ndim))
 
 
 def _read_in_order(t: Tracer, a: Value, order: Value) -> tuple[Traced, bool]:
@@ -96,9 +93,9 @@ def _reshaped(t: Tracer, array: Traced, sizes: list[Value]) -> Traced:
             require(t, size, "ge", 0)
             product = compute(t, "mul", size, product)
     for axis in inferred:
-        sizes[axis] = compute(t, "floordiv", _total(t, array), product)
+        sizes[axis] = compute(t, "floordiv", element_count(t, array), product)
         product = compute(t, "mul", sizes[axis], product)
-    require(t, product, "eq", _total(t, array))
+    require(t, product, "eq", element_count(t, array))
     if array.type.layout is DataLayout.C:
         return reshape(t, array, sizes)
     if is_fortran(t, array) and len(sizes) == 1:
@@ -131,17 +128,17 @@ def _ravel(t: Tracer, a: Value, /, order: Value = NONE) -> Value:
     """A view of a contiguous array, and otherwise a copy that owns its memory."""
     array = _read_in_order(t, a, order)[0]
     if array.type.layout is DataLayout.C:
-        return reshape(t, array, [_total(t, array)])
+        return reshape(t, array, [element_count(t, array)])
     if is_fortran(t, array):
         return given(_flatten(t, array))
-    return emitted(t, "contiguous", emitted(t, "regroup", array, _total(t, array)))
+    return emitted(t, "contiguous", emitted(t, "regroup", array, element_count(t, array)))
 
 
 @method(np.ndarray, "flatten")
 @declining
 def _flatten(t: Tracer, a: Value, /, order: Value = NONE) -> Value:
     array = _read_in_order(t, a, order)[0]
-    result = allocate(t, [_total(t, array)], array.type.dtype)
+    result = allocate(t, [element_count(t, array)], array.type.dtype)
     write(t, reshape(t, result, sizes_of(t, array)), array)
     return result
 
@@ -242,7 +239,7 @@ def _squeeze(t: Tracer, a: Value, /, axis: Value = NONE) -> Value:
 def _flip(t: Tracer, /, m: Value, axis: Value = NONE) -> Value | None:
     every = range(array_of(m).type.ndim)
     axes = every if is_none(axis) else distinct_axes(t, axis, len(every))
-    index = tuple_of(*(_REVERSED if each in axes else _WHOLE for each in every))
+    index = tuple_of(*(_REVERSED if each in axes else slicing.WHOLE for each in every))
     return slicing.get_item(t, array_of(m), index)
 
 
@@ -287,7 +284,8 @@ def broadcast(t: Tracer, array: Traced, sizes: Sequence[Value]) -> Traced:
             require(t, own, "eq", size)
     stretched = emitted(t, "broadcast", source, *sizes)
     # The product of the sizes exits if it overflows, as NumPy raises then.
-    require(t, _total(t, stretched), "le", np.iinfo(np.intp).max // source.type.dtype.itemsize)
+    most = np.iinfo(np.intp).max // source.type.dtype.itemsize
+    require(t, element_count(t, stretched), "le", most)
     return stretched
 
 
@@ -346,7 +344,7 @@ def _split(
     if (points := listed(t, indices_or_sections)) is not None:
         bounds = [NONE, *(integer(t, point) for point in points), NONE]
         spans = (Composite(slice, (*bounds[i : i + 2], NONE)) for i in range(len(points) + 1))
-        indices = (tuple_of(*[_WHOLE] * along, span) for span in spans)
+        indices = (tuple_of(*[slicing.WHOLE] * along, span) for span in spans)
         return containers.new_list(t, [given(slicing.get_item(t, array, i)) for i in indices])
     count, size = known_integer(t, indices_or_sections), size_of(t, array, along)
     only_if(0 < count <= MAX_KNOWN_ITEMS)

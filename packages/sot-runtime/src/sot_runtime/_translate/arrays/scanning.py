@@ -17,6 +17,7 @@ from .array_building import (
     allocate,
     as_array,
     at_least_vector,
+    converted,
     emitted,
     flat,
     in_c_order,
@@ -24,7 +25,7 @@ from .array_building import (
     transpose,
     write,
 )
-from .formulas import converted, formula, function_and_method, ufunc
+from .formulas import formula, function_and_method, ufunc
 from .joining import joined
 from .reducing import Over, has_loop
 from .reductions import accumulator, foldable, reduce, require_all, without_nans

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from ..core.numbers import as_index, choose, compute, size_of
 from ..core.stops import Raises
 from ..core.tracer import Tracer
-from ..core.values import MAX_RANK, Composite, Const, Traced, Value, is_none, is_tuple
+from ..core.values import MAX_RANK, Composite, Const, Traced, Value, constant, is_none, is_tuple
 from . import elementwise
 
+WHOLE = constant(slice(None))
 _MAX_STEP = 2**32  # a longer one could overflow a length or a stride
 
 

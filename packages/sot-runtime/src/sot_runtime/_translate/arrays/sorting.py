@@ -26,6 +26,7 @@ from ..core.values import (
     tuple_of,
 )
 from . import masking
+from .arithmetic import EXACT_IN_FLOAT
 from .array_arguments import (
     array_of,
     declining,
@@ -57,7 +58,6 @@ from .reductions import reduce, require_all
 from .searching import coordinates, searchsorted
 
 _LAST, _TEN = Const(-1), Const(10)
-_EXACT_IN_FLOAT = 2**53
 _SEGMENTED = (np.add, np.multiply, np.maximum, np.minimum)
 
 
@@ -184,8 +184,8 @@ def _limits(t: Tracer, limits: Value) -> Value:
         dtype = given(scalar_type(end)).dtype
         only_if(dtype in (INT.dtype, FLOAT.dtype))
         if dtype == INT.dtype:
-            require(t, integer(t, end), "gt", -_EXACT_IN_FLOAT)
-            require(t, integer(t, end), "lt", _EXACT_IN_FLOAT)
+            require(t, integer(t, end), "gt", -EXACT_IN_FLOAT)
+            require(t, integer(t, end), "lt", EXACT_IN_FLOAT)
     return tuple_of(*ends)
 
 

@@ -11,12 +11,12 @@ from ..core import numbers
 from ..core.registry import translates
 from ..core.tracer import Tracer
 from ..core.values import FALSE, NONE, TRUE, Const, Traced, Value, is_array, is_none, scalar_type
-from . import elementwise, reducing
+from . import elementwise
 from .arranging import laid_out_like
-from .array_arguments import given, known_axis, only_if, require, sizes_of
-from .array_building import ZERO, as_array, expand, is_ordered, write
+from .array_arguments import assume, element_count, given, known_axis, only_if, require, sizes_of
+from .array_building import ZERO, as_array, converted, expand, is_ordered, write
 from .error_state import may_report_underflow
-from .formulas import converted, formula, function_and_method, ufunc, where
+from .formulas import formula, function_and_method, ufunc, where
 from .reducing import Over, along_axes
 from .reductions import reduce, require_all, without_nans
 from .reshaping import broadcast
@@ -50,9 +50,7 @@ def _exceeding(t: Tracer, count: Value, least: Value) -> Value:
         require_all(t, ufunc(t, np.greater, spare, ZERO))
         return spare
     spare = numbers.compute(t, "sub", numbers.convert(t, count, int), least)
-    positive = numbers.compute(t, "gt", spare, 0)
-    only_if(reducing.flag(positive) is not False)
-    t.check(positive)
+    assume(t, numbers.compute(t, "gt", spare, 0))
     return spare
 
 
@@ -100,7 +98,7 @@ def _average(
 ) -> Value | None:
     array = as_array(t, a)
     # It divides the array's size by the result's.
-    t.check(numbers.compute(t, "gt", numbers.count_of(t, array, range(array.type.ndim)), 0))
+    t.check(numbers.compute(t, "gt", element_count(t, array), 0))
     if is_none(weights):
         return _mean(False, t, array, axis, keepdims=keepdims)
     scales, rank = as_array(t, weights), array.type.ndim

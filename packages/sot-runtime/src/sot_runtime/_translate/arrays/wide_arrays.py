@@ -32,10 +32,11 @@ from ..core.values import (
     scalar_type,
 )
 from . import arithmetic, elementwise, slicing, temporaries
+from .array_arguments import assume, element_count, flag, given, only_if
+from .array_building import long_axes
 from .error_state import may_report_underflow
 from .fallback_arithmetic import register_arithmetic
-from .formulas import all_or_nothing, needed
-from .reducing import flag
+from .formulas import all_or_nothing
 
 _SCALAR_DTYPES: dict[type | None, DType] = {dtype.type: dtype for dtype in WIDE_DTYPES}
 _SCALAR_DTYPES[complex] = np.dtype(complex)
@@ -55,26 +56,19 @@ def _opened(t: Tracer, value: Value) -> Value:
 def _promotes_as(value: Value) -> Any:
     if (cls := _number_class(value)) is not None:
         return complex if cls is complex else _SCALAR_DTYPES[cls]
-    type_ = needed(elementwise.type_of(value))
+    type_ = given(elementwise.type_of(value))
     return python_class(type_) if is_python(type_) and type_.dtype.kind != "b" else type_.dtype
 
 
 def _operand(t: Tracer, value: Value, dtype: DType) -> Value:
     """A number that no register holds becomes an array of one element, which broadcasts."""
     if is_array(value) or is_native(dtype):
-        return needed(None if _number_class(value) else value)
-    if isinstance(value, Const):
-        try:
-            with np.errstate(all="raise"):
-                number = t.graph.constant(dtype.type(value.value), boxed=True)
-        except (ArithmeticError, TypeError):
-            return needed(None)
-    elif isinstance(value, Opaque | Composite):
-        number = needed(t.box(value) if _SCALAR_DTYPES[value.cls] == dtype else None)
-    else:
-        part = needed(np.finfo(dtype).dtype if dtype.kind == "c" else None)
-        number = needed(elementwise.cast_scalar(t, value, part))
-    return Traced(t.emit("cell", number, dtype=dtype))
+        only_if(not _number_class(value))
+        return value
+    if isinstance(value, Opaque | Composite):
+        only_if(_SCALAR_DTYPES[value.cls] == dtype)
+        return Traced(t.emit("cell", t.box(value), dtype=dtype))
+    return Traced(given(elementwise.cell(t, value, dtype)))
 
 
 def _concerns(t: Tracer, values: Sequence[Value]) -> bool:
@@ -91,32 +85,26 @@ def _combine(
     t: Tracer, op: str, values: Sequence[Value], dtypes: Sequence[DType], onto: Traced | None = None
 ) -> Traced:
     operands = [_operand(t, value, dtype) for value, dtype in zip(values, dtypes, strict=True)]
-    return needed(elementwise.combine(t, op, operands, dtypes, onto))
-
-
-def _count(t: Tracer, array: Traced) -> Value:
-    return numbers.count_of(t, array, range(array.type.ndim))
+    return given(elementwise.combine(t, op, operands, dtypes, onto))
 
 
 def _require_vector_loop(t: Tracer, values: Sequence[Value], out: Traced | None) -> None:
     """NumPy rounds a complex product otherwise for one element, and for some reversed outputs."""
-    if out is not None:
-        needed(out if out.type.layout is DataLayout.C else None)
+    only_if(out is None or out.type.layout is DataLayout.C)
     arrays = [out] if out else [value for value in values if is_array(value)]
-    spanning = max(arrays, key=lambda array: sum(size != 1 for size in array.type.shape))
-    several = numbers.compute(t, "ne", _count(t, spanning), 1)
-    t.check(needed(None if flag(several) is False else several))
+    spanning = max(arrays, key=long_axes)
+    assume(t, numbers.compute(t, "ne", element_count(t, spanning), 1))
 
 
 def _in_numpys_order(t: Tracer, a: Value, temporary: Value, dtype: DType) -> list[Value]:
     assert is_array(temporary)
-    given = np.dtype(_promotes_as(a))
-    if given.kind != "c" or temporary.type.dtype != dtype or not np.can_cast(given, dtype):
+    own = np.dtype(_promotes_as(a))
+    if own.kind != "c" or temporary.type.dtype != dtype or not np.can_cast(own, dtype):
         return [a, temporary]
     if is_array(a) and [n == 1 for n in a.type.shape] != [n == 1 for n in temporary.type.shape]:
         return [a, temporary]
     least = temporaries.REUSED_BYTES // dtype.itemsize
-    swaps = numbers.compute(t, "ge", _count(t, temporary), least)
+    swaps = numbers.compute(t, "ge", element_count(t, temporary), least)
     if flag(swaps) is not None:
         return [temporary, a] if flag(swaps) else [a, temporary]
     dtypes = [np.dtype(bool), dtype, dtype]
@@ -239,7 +227,7 @@ def _fits(t: Tracer, array: Value, number: Value) -> bool:
     """NumPy complains of a complex number that is stored in a real array."""
     cls = _number_class(number)
     return cls is None or np.can_cast(
-        _SCALAR_DTYPES[cls], needed(expected_wide(t, array)).dtype, "same_kind"
+        _SCALAR_DTYPES[cls], given(expected_wide(t, array)).dtype, "same_kind"
     )
 
 
@@ -251,13 +239,8 @@ def _converts(t: Tracer, source: DType, target: DType) -> bool:
 
 def _astype(t: Tracer, array: Value, /, dtype: Value) -> Value | None:
     source = expected_wide(t, array) or (array.type if is_array(array) else None)
-    if not isinstance(dtype, Const) or not isinstance(dtype.value, type | str | np.dtype):
-        return None
-    try:
-        target: DType = np.dtype(dtype.value)
-    except TypeError:
-        return None
-    if source is None or (is_native(source.dtype) and is_native(target)):
+    target = elementwise.dtype_named(dtype, is_held)
+    if source is None or target is None or (is_native(source.dtype) and is_native(target)):
         return None
     if not _converts(t, source.dtype, target):
         return None

@@ -11,7 +11,7 @@ import numpy as np
 
 from sot_sir import Symbol
 
-from ..arrays import arithmetic, construction, indexing, zero_rank
+from ..arrays import arithmetic, indexing, products, zero_rank
 from ..core import held, in_graph, numbers
 from ..core.complex_values import is_complex
 from ..core.contents import described
@@ -222,7 +222,7 @@ def binary(name: str, in_place: bool, t: Tracer, a: Value, b: Value, /) -> Resul
             return a if isinstance(done, Value) else polyfill(t, polyfills.extended, a, b)
         raise Break("opaque-operand", f"a {t.class_of(a).__name__} is updated in place")
     if name == "matmul":
-        return None if in_place else construction.product(t, a, b)
+        return None if in_place else products.product(t, a, b)
     if name == "or" and (merged := _on_dicts(t, a, b)):
         return merged
     out = a if in_place and is_array(a) else None
@@ -369,7 +369,7 @@ def get_item(t: Tracer, container: Value, index: Value, /) -> Result | None:
 def set_item(t: Tracer, container: Value, index: Value, value: Value, /) -> Result | None:
     container = t.read(container)
     if is_array(container):
-        return NONE if construction.store(t, container, index, value) else None
+        return NONE if indexing.set_item(t, container, index, value) else None
     if not isinstance(container, Ref):
         return None
     if t.holds(container, dict):

@@ -1,4 +1,4 @@
-"""Rules for calls of ufuncs. Importing this also registers the rest of NumPy's arithmetic."""
+"""Rules for calls of ufuncs."""
 
 from __future__ import annotations
 
@@ -21,35 +21,10 @@ from ..core.values import (
     is_tuple,
     tuple_of,
 )
-from . import (  # noqa: F401
-    construction,
-    contractions,
-    differences,
-    elementwise,
-    error_state,
-    growing_lists,
-    index_helpers,
-    joining,
-    linear_algebra,
-    list_operands,
-    memory_maps,
-    norms,
-    padding,
-    piecewise,
-    random_draws,
-    reductions,
-    repeating,
-    scanning,
-    small_formulas,
-    statistics,
-    wide_arrays,
-    wide_structure,
-    zero_rank,
-)
-from .array_arguments import array_of, only_if
-from .array_building import as_array, expand, is_ordered, write
-from .formulas import all_or_nothing, converted, formula, needed, ufunc, where
-from .reducing import flag
+from . import elementwise
+from .array_arguments import array_of, flag, given, only_if
+from .array_building import as_array, converted, expand, is_ordered, write
+from .formulas import all_or_nothing, formula, ufunc, where
 
 _SAME_KIND = Const("same_kind")
 
@@ -77,11 +52,11 @@ def _masked(
     dtype: DType | None,
 ) -> Value | None:
     """The elements outside the mask are computed too, from operands that cannot warn."""
-    loop = needed(elementwise.loop_for(function, operands, dtype))
+    loop = given(elementwise.loop_for(function, operands, dtype))
     # The loop of `power` rounds differently if its exponent is a scalar.
     if function is np.power or loop[-1] != out.type.dtype or len(set(loop[:-1])) > 1:
         return None
-    filler = needed(_harmless_operand(function, loop[0]))
+    filler = given(_harmless_operand(function, loop[0]))
     kept = [where(t, mask, converted(t, value, loop[0]), filler) for value in operands]
     blend = where(t, mask, ufunc(t, function, *kept), out)
     return out if elementwise.assign(t, out, blend) else None
