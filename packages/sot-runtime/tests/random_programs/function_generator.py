@@ -159,6 +159,16 @@ FORMS = {
         "for _ in range(abs(i0) + 1):\n    c = <arithmetic>", "r = [e for e in <x>[:3]]",
         "r = <x>.shape, <x>.size, <x>.dtype, len(<x>)", "r = <flat>[<small>] <op> <number>",
         "r = np.<unary>(<flat>[0]), np.<binary>(<flat>[-1], <number>)", "r = <flat>[0].item()",
+        "<A> <op>= <y>\n<header>\nr = <A> <op> <y>", "r = <A>[...]\n<header>\n<A>[...] = <number>",
+        "<view>.flat[<small>] = <number>", "<view>.sort(<axis>, 'stable')", "r = <question>",
+    ], []),
+    "header": ([
+        "<A>.flags.writeable = False", "<A>.setflags(write=flag)", "<A>.real = <number>",
+        "<A>.byteswap(True)", "<A>.put(0, <number>)",
+    ], []),
+    "question": ([
+        "np.shares_memory(<x>, a)", "<view>.flags.c_contiguous", "<x> is <A>",
+        "<x>.flags.writeable", "np.result_type(<y>, <y>)", "type(<y>).__name__", "bool(<x>)",
     ], []),
     "value": (["<arithmetic>", "<reduced>", "<arranged>", "<other>"], []),
 }
