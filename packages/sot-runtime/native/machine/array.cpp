@@ -7,7 +7,6 @@
 
 namespace {
 
-constexpr int kCOrder[kMaxRank] = {0, 1, 2, 3, 4, 5, 6, 7};
 constexpr int kIdleHeaderLimit = 1024;
 
 Array *idle_headers = nullptr; // linked through `base`
@@ -217,3 +216,9 @@ void sot_array_release(Array *array) {
   array->base = idle.first;
   idle = {array, idle.count + 1};
 }
+
+SOT_EXPORT(sot_array_new);
+SOT_EXPORT(sot_array_view);
+SOT_EXPORT(sot_array_wrap);
+SOT_EXPORT(sot_array_box);
+SOT_EXPORT(sot_array_release);

@@ -7,6 +7,7 @@
 #include "numpy_api.h"
 
 constexpr int kMaxRank = 8;
+constexpr int kCOrder[kMaxRank] = {0, 1, 2, 3, 4, 5, 6, 7};
 
 struct Array {
   int64_t refcount; // generated code increments it inline

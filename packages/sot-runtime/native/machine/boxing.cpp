@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "exports.h"
 #include "sot_guards_api.h"
 
 static_assert(NPY_BYTE_ORDER == NPY_LITTLE_ENDIAN, "a word's low bytes must come first");
@@ -34,17 +35,6 @@ bool has_layout(PyArrayObject *array, int64_t claim) {
 }
 
 } // namespace
-
-bool init_boxing() {
-  for (int typenum = 0; typenum <= NPY_DOUBLE; ++typenum) {
-    PyObject *type = PyArray_TypeObjectFromType(typenum);
-    if (!type)
-      return false;
-    scalar_types[typenum] = reinterpret_cast<PyTypeObject *>(type);
-  }
-  guards = static_cast<const SotGuardsApi *>(PyCapsule_Import(SOT_GUARDS_CAPSULE, 0));
-  return guards != nullptr;
-}
 
 PyObject *sot_scalar_box(int64_t typenum, int64_t bits) {
   if (typenum == NPY_BOOL)
@@ -97,4 +87,19 @@ PyObject *sot_pack(int64_t is_list, PyObject *const *items, int64_t n) {
   for (int64_t i = 0; container && i < n; ++i)
     PySequence_Fast_ITEMS(container)[i] = Py_NewRef(items[i]);
   return container;
+}
+
+SOT_EXPORT(sot_scalar_box);
+SOT_EXPORT(sot_scalar_unbox);
+SOT_EXPORT(sot_array_unbox);
+SOT_EXPORT(sot_pack);
+
+SOT_BIND(m) {
+  for (int typenum = 0; typenum <= NPY_DOUBLE; ++typenum) {
+    scalar_types[typenum] = reinterpret_cast<PyTypeObject *>(PyArray_TypeObjectFromType(typenum));
+    if (!scalar_types[typenum])
+      throw nanobind::python_error();
+  }
+  if (!(guards = static_cast<const SotGuardsApi *>(PyCapsule_Import(SOT_GUARDS_CAPSULE, 0))))
+    throw nanobind::python_error();
 }

@@ -9,9 +9,6 @@
 // What sot_scalar_unbox takes for Python's own scalars, in place of a NumPy type number.
 enum PythonKind : int64_t { kPythonBool = -1, kPythonInt = -2, kPythonFloat = -3 };
 
-// Call once, after importing NumPy. False with an exception set.
-bool init_boxing();
-
 extern "C" {
 // A NumPy scalar of a native dtype, or null with an exception set.
 PyObject *sot_scalar_box(int64_t typenum, int64_t bits);

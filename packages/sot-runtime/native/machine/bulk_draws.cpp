@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "routines_support.h"
+#include "routines.h"
 
 double Sampler::operator()(bitgen_t *source) const {
   if (parameters == 2)

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "chain.h"
+#include "gil.h"
 #include "memory.h"
 #include "overlap.h"
 #include "reduce.h"
@@ -231,16 +232,16 @@ Status Segment::run() {
 
   const int64_t blocks = (rows_ - 1) / block_rows_ + 1, chunks = division_.chunks;
   std::atomic<bool> refused{false};
-  PyThreadState *paused = division_.is_long ? PyEval_SaveThread() : nullptr;
-  in_parallel(division_, [&](Share &share) {
-    for (int64_t chunk; share.next(chunk);)
-      for (int64_t block = part_start(blocks, chunks, chunk);
-           block < part_start(blocks, chunks, chunk + 1) && !refused; ++block)
-        if (!run_block(block, memory + share.participant * bytes))
-          refused = true;
-  });
-  if (paused)
-    PyEval_RestoreThread(paused);
+  {
+    WithoutGil released(division_.is_long);
+    in_parallel(division_, [&](Share &share) {
+      for (int64_t chunk; share.next(chunk);)
+        for (int64_t block = part_start(blocks, chunks, chunk);
+             block < part_start(blocks, chunks, chunk + 1) && !refused; ++block)
+          if (!run_block(block, memory + share.participant * bytes))
+            refused = true;
+    });
+  }
   release_buffer(memory);
   return refused ? kRefused : kDone;
 }

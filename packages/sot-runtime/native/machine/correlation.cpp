@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "exports.h"
-#include "routines_support.h"
+#include "routines.h"
 #include "wide_code.h"
 
 namespace {

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "memory.h"
-#include "routines_support.h"
+#include "routines.h"
 
 // Whether `add(first, end, counts)` held for every range of the items. It adds to `length` counts.
 template <class Add>

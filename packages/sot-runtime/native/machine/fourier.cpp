@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "exports.h"
-#include "routines_support.h"
+#include "routines.h"
 
 namespace {
 

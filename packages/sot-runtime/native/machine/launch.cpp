@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 
+#include "exports.h"
+#include "gil.h"
 #include "memory.h"
 #include "operands.h"
 #include "reduce.h"
@@ -14,8 +16,6 @@
 
 namespace {
 
-// It frees nothing in a destructor: when Python ends a daemon thread that asks for the GIL, that
-// thread's stack unwinds without it.
 class Launcher {
 public:
   static size_t table_bytes(const Plan &plan) {
@@ -123,17 +123,9 @@ private:
   }
 
   bool allocate_totals() {
-    const Reduction &reduction = *plan_.reduction;
-    int64_t kept[kMaxRank];
-    int rank = 0;
-    for (int axis = 0; axis < plan_.ndim; ++axis) {
-      const bool stays = axis < reduction.first_axis || axis >= reduction.end_axis;
-      if (stays || reduction.keepdims)
-        kept[rank++] = stays ? shape_[axis] : 1;
-    }
     totals_ = reinterpret_cast<char *>(&total_);
-    if (reduction.gives_array) {
-      Array *array = sot_array_new(reduction.typenum, rank, kept, false);
+    if (plan_.reduction->gives_array) {
+      Array *array = new_totals(plan_, shape_);
       if (!array)
         return false;
       arrays_[n_arrays_++] = array;
@@ -169,15 +161,15 @@ Status compute(Launch &launch, Stores &stores, const int64_t *shape, char *total
   launch.scratch_bytes = TileRunner::scratch_bytes(launch);
   if (!(launch.scratch = allocate_buffer(launch.division.participants * launch.scratch_bytes)))
     return kRefused;
-  PyThreadState *paused = launch.division.is_long ? PyEval_SaveThread() : nullptr;
-  if (plan.reduction)
-    run_reduction(launch, ReductionShape(plan, shape), totals);
-  else
-    stores.run(launch);
-  if (!launch.has_refused())
-    stores.finish(launch.division);
-  if (paused)
-    PyEval_RestoreThread(paused);
+  {
+    WithoutGil released(launch.division.is_long);
+    if (plan.reduction)
+      run_reduction(launch, ReductionShape(plan, shape), totals);
+    else
+      stores.run(launch);
+    if (!launch.has_refused())
+      stores.finish(launch.division);
+  }
   release_buffer(launch.scratch);
   return launch.has_refused() ? kRefused : kDone;
 }
@@ -221,3 +213,5 @@ int64_t sot_launch(const Plan *plan, const int64_t *arguments, Array **results,
   void *tables = alloca(Launcher::table_bytes(*plan));
   return Launcher(*plan, arguments, tables).run(results, scalar_result);
 }
+
+SOT_EXPORT(sot_launch);

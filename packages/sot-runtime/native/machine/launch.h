@@ -6,8 +6,6 @@
 
 enum Status : int64_t { kFailed = -1, kDone = 0, kRefused = 1 };
 
-constexpr int kCOrder[kMaxRank] = {0, 1, 2, 3, 4, 5, 6, 7};
-
 // The number of elements, or -1 if it is beyond any memory.
 inline int64_t element_count(int ndim, const int64_t *shape) {
   int64_t size = 1;

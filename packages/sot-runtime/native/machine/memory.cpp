@@ -7,6 +7,16 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "exports.h"
+
+// Idle buffers, and the spare end of those in use, are as much out of bounds as freed memory.
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes)
+#endif
+
 namespace {
 
 constexpr size_t kAlignment = 64;
@@ -53,7 +63,7 @@ void advise_huge_pages([[maybe_unused]] char *buffer, [[maybe_unused]] size_t by
 #endif
 }
 
-char *allocate_fresh(size_t capacity, size_t size_class, bool zeroed) {
+char *allocate_fresh(size_t bytes, size_t capacity, size_t size_class, bool zeroed) {
   // Large allocations all start alike within a page, and a load then waits for a store to another
   // array that only seems to overlap it.
   static size_t turn = 0;
@@ -64,19 +74,22 @@ char *allocate_fresh(size_t capacity, size_t size_class, bool zeroed) {
     if (idle_bytes == 0)
       return nullptr;
     empty_pool();
-    return allocate_fresh(capacity, size_class, zeroed);
+    return allocate_fresh(bytes, capacity, size_class, zeroed);
   }
   char *buffer = static_cast<char *>(allocation) + sizeof(Header) + stagger;
   buffer += -reinterpret_cast<uintptr_t>(buffer) % kAlignment;
   *header_of(buffer) = {allocation, nullptr, capacity, size_class};
   if (capacity >= kHugePageThreshold)
     advise_huge_pages(buffer, capacity);
+  ASAN_POISON_MEMORY_REGION(buffer + bytes,
+                            static_cast<char *>(allocation) + total - buffer - bytes);
   return buffer;
 }
 
 void *resize_buffer(void *, void *buffer, size_t bytes) {
   char *resized = allocate_buffer(bytes);
   if (resized && buffer) {
+    ASAN_UNPOISON_MEMORY_REGION(buffer, header_of(buffer)->capacity);
     std::memcpy(resized, buffer, std::min(bytes, header_of(buffer)->capacity));
     release_buffer(buffer);
   }
@@ -108,9 +121,10 @@ char *allocate_buffer(size_t bytes, bool zeroed) {
   const size_t size_class = size_class_of(bytes, capacity);
   Header *header = idle[size_class];
   if (!header)
-    return allocate_fresh(capacity, size_class, zeroed);
+    return allocate_fresh(bytes, capacity, size_class, zeroed);
   idle[size_class] = header->next_idle;
   idle_bytes -= capacity;
+  ASAN_UNPOISON_MEMORY_REGION(buffer_of(header), bytes);
   if (zeroed)
     std::memset(buffer_of(header), 0, bytes);
   return buffer_of(header);
@@ -127,16 +141,20 @@ void release_buffer(void *buffer) {
   // Starting afresh keeps the sizes of a finished phase from filling the pool for good.
   if (idle_bytes + header->capacity > kPoolLimit)
     empty_pool();
+  ASAN_POISON_MEMORY_REGION(buffer, header->capacity);
   header->next_idle = idle[header->size_class];
   idle[header->size_class] = header;
   idle_bytes += header->capacity;
 }
-
-size_t pooled_bytes() { return idle_bytes; }
 
 PyObject *buffer_handler() {
   static PyObject *capsule = nullptr;
   if (!capsule)
     capsule = PyCapsule_New(&handler, "mem_handler", nullptr);
   return capsule;
+}
+
+SOT_BIND(m) {
+  m.def("pooled_bytes", [] { return idle_bytes; });
+  m.attr("POOL_LIMIT") = kPoolLimit;
 }

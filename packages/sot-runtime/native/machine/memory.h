@@ -13,7 +13,6 @@ constexpr size_t kPoolLimit = size_t{256} << 20;
 char *allocate_buffer(size_t bytes, bool zeroed = false);
 // Accepts null.
 void release_buffer(void *buffer);
-size_t pooled_bytes();
 
 // The capsule through which an ndarray frees or resizes one of these buffers. Borrowed; null with
 // an exception set on failure.

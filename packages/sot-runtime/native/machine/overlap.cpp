@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "array.h"
+#include "exports.h"
 
 namespace {
 
@@ -80,3 +81,5 @@ int64_t sot_disjoint(int64_t itemsize_a, int64_t ndim_a, const int64_t *a, int64
   return surely_disjoint({a[0], itemsize_a, static_cast<int>(ndim_a), a + 1, a + 1 + ndim_a},
                          {b[0], itemsize_b, static_cast<int>(ndim_b), b + 1, b + 1 + ndim_b});
 }
+
+SOT_EXPORT(sot_disjoint);

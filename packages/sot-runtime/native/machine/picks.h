@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "routines_support.h"
+#include "routines.h"
 
 // Whether a position is within `size`. A negative one is changed to count from the end.
 inline bool is_within(int64_t &position, int64_t size) {

@@ -9,7 +9,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "exports.h"
 #include "float_flags.h"
+#include "gil.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -78,8 +80,8 @@ void init_plan(Plan *self, bool computes, int ndim, int width, double cost, bool
   plan.watched = flags_from_numpy(watched);
   plan.interrupts = interrupts;
   plan.may_refuse = foreign || (watched != 0 && (interrupts || (reduction && reduction->rounds())));
-  plan.replayer = nb::weakref(replayer);
-  plan.compiler = nb::weakref(compiler);
+  plan.replayer = replayer;
+  plan.compiler = compiler;
   plan.packed.resize(plan.itemsizes.size());
   if (reduction)
     plan.packed[reduction->slot] = true;
@@ -105,22 +107,25 @@ TileFunction Plan::function_for(std::string_view form) const {
   for (const Variant &variant : variants)
     if (variant.form == form)
       return variant.function;
-  try {
-    const auto address = nb::cast<uintptr_t>(compiler()(nb::bytes(form.data(), form.size())));
-    return variants
-        .emplace_back(Variant{std::string(form), reinterpret_cast<TileFunction>(address)})
-        .function;
-  } catch (nb::python_error &error) {
-    if (!error.matches(PyExc_Exception))
-      error.restore();
-    else if (!error.matches(PyExc_RecursionError) && !error.matches(PyExc_MemoryError))
-      error.discard_as_unraisable("SOT's kernel compiler");
-  } catch (const std::bad_alloc &) {
-  }
-  return nullptr;
+  const auto function = reinterpret_cast<TileFunction>(compile_for(compiler, form));
+  if (function)
+    variants.push_back({std::string(form), function});
+  return function;
 }
 
-void bind_plan(nb::module_ &m) {
+uintptr_t compile_for(nb::handle compiler, std::string_view description) {
+  try {
+    const nb::bytes bytes(description.data(), description.size());
+    return nb::cast<uintptr_t>(call_python(compiler, {bytes.ptr()}));
+  } catch (nb::python_error &error) {
+    // Plain NumPy needs less stack and memory than the compiler does.
+    if (!error.matches(PyExc_RecursionError) && !error.matches(PyExc_MemoryError))
+      error.restore();
+    return 0;
+  }
+}
+
+SOT_BIND(m) {
   m.def("find_loop", find_loop, "ufunc"_a, "typenums"_a);
   nb::class_<Reduction>(m, "ReductionPlan")
       .def("__init__", init_reduction, nb::kw_only(), "loop"_a, "slot"_a, "typenum"_a,

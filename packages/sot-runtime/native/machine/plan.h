@@ -103,8 +103,9 @@ struct Plan {
   std::optional<Reduction> reduction;
   unsigned watched; // FE_* bits
   bool interrupts;
-  // Weak references, since the collector cannot see into a plan.
-  nanobind::object replayer, compiler;
+  // Borrowed from the plan's owner, since the collector cannot see into a plan. It would clear weak
+  // references before running a finaliser that may still launch the kernel.
+  nanobind::handle replayer, compiler;
   mutable std::vector<Variant> variants;
   TileFunction built_in; // serves every form, in place of a compiler
 
@@ -115,7 +116,9 @@ struct Plan {
   bool may_refuse;             // after some tiles have run
 };
 
-void bind_plan(nanobind::module_ &m);
+// The address that a compiler gives for these bytes. 0, with an exception set or not,
+// if it gives none.
+uintptr_t compile_for(nanobind::handle compiler, std::string_view description);
 
 extern "C" {
 // Runs a kernel. Returns 0 when done, 1 if it refuses and nothing visible has happened, or -1 with

@@ -9,7 +9,7 @@
 #include "exports.h"
 #include "float_flags.h"
 #include "memory.h"
-#include "routines_support.h"
+#include "routines.h"
 #include "wide_code.h"
 
 namespace nb = nanobind;

@@ -1,5 +1,5 @@
 // A Program calls one generated function, and turns what it leaves behind into Python objects.
-#include "program.h"
+#include "numpy_api.h"
 
 #include <structmember.h>
 
@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "boxing.h"
+#include "exports.h"
 
 namespace nb = nanobind;
 
@@ -66,8 +67,6 @@ struct Run {
 
 PyObject *box_view(Array *base, const int64_t *words, Py_ssize_t ndim) {
   Array *view = sot_array_view(base, reinterpret_cast<char *>(words[0]), ndim, words + 1);
-  if (!view)
-    return PyErr_NoMemory();
   PyObject *object = sot_array_box(view);
   sot_array_release(view);
   return object;
@@ -372,13 +371,7 @@ PyTypeObject *add_type(nb::module_ &m, PyType_Spec &spec) {
 
 } // namespace
 
-void bind_program(nb::module_ &m, nb::dict &symbols) {
-  if (!init_boxing())
-    throw nb::python_error();
+SOT_BIND(m) {
   add_type(m, program_spec);
   exit_type = add_type(m, exit_spec);
-  symbols["sot_scalar_box"] = reinterpret_cast<uintptr_t>(sot_scalar_box);
-  symbols["sot_scalar_unbox"] = reinterpret_cast<uintptr_t>(sot_scalar_unbox);
-  symbols["sot_array_unbox"] = reinterpret_cast<uintptr_t>(sot_array_unbox);
-  symbols["sot_pack"] = reinterpret_cast<uintptr_t>(sot_pack);
 }

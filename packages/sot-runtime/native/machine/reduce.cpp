@@ -293,3 +293,15 @@ void run_reduction(Launch &launch, ReductionShape shape, char *output) {
               }
             });
 }
+
+Array *new_totals(const Plan &plan, const int64_t *shape) {
+  const Reduction &reduction = *plan.reduction;
+  int64_t kept[kMaxRank];
+  int rank = 0;
+  for (int axis = 0; axis < plan.ndim; ++axis) {
+    const bool is_reduced = reduction.first_axis <= axis && axis < reduction.end_axis;
+    if (!is_reduced || reduction.keepdims)
+      kept[rank++] = is_reduced ? 1 : shape[axis];
+  }
+  return sot_array_new(reduction.typenum, rank, kept, false);
+}

@@ -10,6 +10,9 @@ struct ReductionShape {
   int64_t outer = 1, length = 1, inner = 1;
 };
 
+// The array for a reduction that gives one. Null without memory.
+Array *new_totals(const Plan &plan, const int64_t *shape);
+
 // Runs the kernel and writes `outer * inner` elements to `output`. It refuses if the reduction
 // itself raises a watched flag, since no one tile could reproduce that.
 void run_reduction(Launch &launch, ReductionShape shape, char *output);

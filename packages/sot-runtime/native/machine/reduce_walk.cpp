@@ -8,7 +8,7 @@
 
 #include "exports.h"
 #include "float_flags.h"
-#include "routines_support.h"
+#include "routines.h"
 #include "space.h"
 #include "threads.h"
 #include "transfer.h"
@@ -152,10 +152,13 @@ public:
         adds_floats_(request.is_sum && request.kind == 'f' && request.itemsize >= 4) {
     if (walk.converts || walk.spanned > 1) {
       const int64_t longest = std::min(walk.batch, walk.span);
-      buffer_.reset(new char[longest * (request.itemsize + 1)]);
-      flags_ = buffer_.get() + longest * request.itemsize;
+      buffer_.reset(new (std::nothrow) char[longest * (request.itemsize + 1)]);
+      if ((has_memory_ = buffer_ != nullptr))
+        flags_ = buffer_.get() + longest * request.itemsize;
     }
   }
+
+  bool has_memory() const { return has_memory_; }
 
   // `is_first` holds until some element has been taken into the totals at `at`.
   void visit(int axis, Position at, bool is_first) {
@@ -248,6 +251,7 @@ private:
   const bool adds_floats_;
   std::unique_ptr<char[]> buffer_;
   char *flags_ = nullptr;
+  bool has_memory_ = true;
 };
 
 // Threads share the outermost axis that is kept, so each total still gets its terms in order.
@@ -267,8 +271,10 @@ bool run(const ReduceRequest &request, const Walk &walk, Position origin, int64_
       part.axes[shared].size = end - first;
     take_flags(watched);
     const Position start = is_shared ? walk.axes[shared].advanced(origin, first) : origin;
-    Walker(request, part).visit(walk.rank - 1, start, !request.initial);
-    if (take_flags(watched))
+    Walker walker(request, part);
+    if (walker.has_memory())
+      walker.visit(walk.rank - 1, start, !request.initial);
+    if (take_flags(watched) || !walker.has_memory())
       is_calm = false;
   });
   return is_calm;
@@ -296,7 +302,7 @@ extern "C" Array *sot_reduction_result(const ReduceRequest *request, int64_t typ
 SOT_EXPORT(sot_reduction_result);
 
 // `out` is contiguous, and has a stride for each axis of x: 0 for those reduced. Gives 0 if a
-// watched float flag is raised, or if there is no first element to start from.
+// watched float flag is raised, if memory runs out, or if there is no first element to start from.
 extern "C" int64_t sot_reduce_walk(const ReduceRequest *request, char *out,
                                    const int64_t *out_strides) {
   const Strided x(request->x, request->ndim);

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "exports.h"
-#include "routines_support.h"
+#include "routines.h"
 #include "wide_code.h"
 
 namespace {

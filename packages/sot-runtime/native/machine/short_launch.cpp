@@ -26,7 +26,7 @@ using ShortFunction = Outcome (*)(const ShortKernel *kernel, const int64_t *argu
 struct ShortKernel {
   const Plan &plan;
   std::optional<Folds> folds;
-  nb::object compiler; // a weak reference, since the collector cannot see it here
+  nb::handle compiler; // borrowed, as a plan's is
   int64_t argument_count, most_elements;
   int64_t patience; // short launches still to come before compiling is worth its time
   int attempts = 0, form_count = 0;
@@ -44,33 +44,15 @@ bool is_short(const ShortKernel &kernel, const int64_t *shape) {
 // False with an exception set.
 bool compile_form(ShortKernel &kernel, const int64_t *arguments) {
   ++kernel.attempts; // first, since other threads run meanwhile
-  try {
-    const nb::bytes words(arguments, kernel.argument_count * sizeof(int64_t));
-    if (const auto address = nb::cast<uintptr_t>(kernel.compiler()(words)))
-      kernel.forms[kernel.form_count++] = reinterpret_cast<ShortFunction>(address);
-  } catch (nb::python_error &error) {
-    if (!error.matches(PyExc_Exception)) {
-      error.restore();
-      return false;
-    }
-    if (!error.matches(PyExc_RecursionError) && !error.matches(PyExc_MemoryError))
-      error.discard_as_unraisable("SOT's kernel compiler");
-  }
+  const std::string_view words(reinterpret_cast<const char *>(arguments),
+                               kernel.argument_count * sizeof(int64_t));
+  if (const uintptr_t address = compile_for(kernel.compiler, words))
+    kernel.forms[kernel.form_count++] = reinterpret_cast<ShortFunction>(address);
+  else if (PyErr_Occurred())
+    return false;
   if (kernel.attempts == kMaxForms && kernel.form_count == 0)
     kernel.most_elements = 0;
   return true;
-}
-
-Array *new_totals(const Plan &plan, const int64_t *shape) {
-  const Reduction &reduction = *plan.reduction;
-  int64_t kept[kMaxRank];
-  int rank = 0;
-  for (int axis = 0; axis < plan.ndim; ++axis) {
-    const bool is_reduced = reduction.first_axis <= axis && axis < reduction.end_axis;
-    if (!is_reduced || reduction.keepdims)
-      kept[rank++] = is_reduced ? 1 : shape[axis];
-  }
-  return sot_array_new(reduction.typenum, rank, kept, false);
 }
 
 Outcome run_forms(const ShortKernel &kernel, const int64_t *arguments, Array **results,
@@ -145,8 +127,7 @@ void init_kernel(ShortKernel *self, uintptr_t plan_address, nb::handle compiler,
                  int64_t argument_count, int64_t most_elements, int64_t patience) {
   const Plan &plan = *reinterpret_cast<const Plan *>(plan_address);
   const auto folds = plan.reduction ? std::optional(Folds(*plan.reduction)) : std::nullopt;
-  new (self)
-      ShortKernel{plan, folds, nb::weakref(compiler), argument_count, most_elements, patience};
+  new (self) ShortKernel{plan, folds, compiler, argument_count, most_elements, patience};
 }
 
 } // namespace

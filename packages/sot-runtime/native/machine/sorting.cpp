@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "exports.h"
-#include "routines_support.h"
+#include "routines.h"
 
 namespace {
 

@@ -67,7 +67,9 @@ class alignas(64) Worker {
 public:
   // Null if the system has no thread to give.
   static Worker *start(int participant) {
-    auto *worker = new Worker(participant);
+    auto *worker = new (std::nothrow) Worker(participant);
+    if (!worker)
+      return nullptr;
     sigset_t all, previous; // signals must interrupt Python's threads, not ours
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);

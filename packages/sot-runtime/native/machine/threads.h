@@ -15,8 +15,8 @@ struct Division {
   int participants = 1;
   int64_t chunks = 1;
   bool is_long = false; // long enough to release the GIL and to wait for sleeping threads
-  int borrowed =
-      0; // the most participants that are BLAS's threads: set to 0 if the work calls BLAS
+  // The most participants that are BLAS's threads. Set it to 0 if the work calls BLAS.
+  int borrowed = 0;
 };
 
 struct Job;

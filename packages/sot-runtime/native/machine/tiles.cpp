@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "exports.h"
 #include "float_flags.h"
 #include "transfer.h"
 
@@ -184,7 +185,8 @@ void TileRunner::keep_witnesses() {
     if (load.direct && !(load.access & kInPlace))
       gather(space_, load, index_, count_, loads[i]);
   }
-  launch_.witnesses.add(loads, count_, launch_.division.is_long);
+  // A fork holds the GIL while it waits for borrowed threads, so those must not wait for it.
+  launch_.witnesses.add(loads, count_, launch_.division.is_long && !launch_.division.borrowed);
   take_flags(plan_.watched); // Python may have run
 }
 
@@ -329,3 +331,5 @@ void TileRunner::call_loop(int64_t index) {
 }
 
 void sot_tile_call(TileRunner *runner, int64_t index) { runner->call_loop(index); }
+
+SOT_EXPORT(sot_tile_call);

@@ -1,5 +1,7 @@
 #include "witnesses.h"
 
+#include "gil.h"
+
 namespace nb = nanobind;
 
 namespace {
@@ -24,9 +26,8 @@ void Witnesses::add(char *const *loads, int64_t count, bool can_take_gil) {
       return;
     full.swap(batch_);
   }
-  const PyGILState_STATE state = PyGILState_Ensure();
-  hand_over("sift", full);
-  PyGILState_Release(state);
+  auto sift = [&] { hand_over("sift", full); };
+  with_gil([](void *closure) { (*static_cast<decltype(sift) *>(closure))(); }, &sift);
 }
 
 // An exception waits until the kernel is done, so that no array is left half written.
@@ -41,7 +42,7 @@ void Witnesses::hand_over(const char *method, const Batch &batch) {
     if (!kept_)
       kept_ = fresh.release().ptr();
     const nb::bytes scalars(scalars_, plan_.n_scalars * sizeof(int64_t));
-    plan_.replayer().attr(method)(nb::handle(kept_), columns, scalars);
+    call_python(nb::getattr(plan_.replayer, method), {kept_, columns.ptr(), scalars.ptr()});
     return;
   } catch (nb::python_error &error) {
     error.restore();

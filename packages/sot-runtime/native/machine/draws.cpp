@@ -1,16 +1,13 @@
-// Calls of NumPy's own loops for products and linear algebra, and of its random samplers.
+// Calls of NumPy's random samplers.
 #include <cmath>
 
 #include "bulk_draws.h"
-#include "float_flags.h"
+#include "exports.h"
 #include "routines.h"
-#include "routines_support.h"
 
 namespace nb = nanobind;
 
 namespace {
-
-constexpr int kMaxOperands = 3;
 
 // What a sampler takes after the generator's state.
 enum Form { kNothing, kScale, kLocationAndScale, kInterval, kIntegers };
@@ -80,47 +77,22 @@ void draw(void *function, const Source &source, int64_t form, int64_t a, int64_t
 
 } // namespace
 
-int64_t sot_batched_loop(PyUFuncGenericFunction loop, void *data, int64_t operands, char **pointers,
-                         const npy_intp *sizes, const npy_intp *steps, int64_t batch_rank,
-                         const int64_t *batch, int64_t work, int64_t watched) {
-  const unsigned flags = flags_from_numpy(static_cast<unsigned>(watched));
-  int64_t count = 1;
-  for (int64_t axis = 0; axis < batch_rank; ++axis)
-    count *= batch[axis];
-  unsigned raised = 0;
-  {
-    WithoutGil released(static_cast<double>(count) * work > 8 * kLongWork);
-    take_flags(flags);
-    for (int64_t item = 0; item < count && !raised; ++item) {
-      char *at[kMaxOperands];
-      for (int64_t operand = 0; operand < operands; ++operand) {
-        at[operand] = pointers[operand];
-        for (int64_t axis = batch_rank - 1, rest = item; axis >= 0; rest /= batch[axis--])
-          at[operand] += rest % batch[axis] * batch[(operand + 1) * batch_rank + axis];
-      }
-      loop(at, sizes, steps, data);
-      raised = take_flags(flags);
-    }
-  }
-  if (PyErr_Occurred()) { // no memory for a work space, which NumPy will report itself
-    PyErr_Clear();
-    return 0;
-  }
-  return !raised;
-}
-
-int64_t sot_draw(PyObject *generator, void *sampler, int64_t form, int64_t a, int64_t b,
-                 int64_t count, void *out) {
+// Fills `out` from one of NumPy's samplers, holding the generator's lock. Gives 0 with an
+// exception set if the lock cannot be taken. `a` and `b` are the bits of the parameters.
+extern "C" int64_t sot_draw(PyObject *generator, void *sampler, int64_t form, int64_t a, int64_t b,
+                            int64_t count, void *out) {
   if (!is_valid(form, a, b))
     return 0;
   try {
     const Source source = source_of(generator);
-    source.acquire();
+    call_python(source.acquire);
     draw(sampler, source, form, a, b, count, out);
     source.release();
     return 1;
   } catch (nb::python_error &error) {
     error.restore();
-    return -1;
+    return 0;
   }
 }
+
+SOT_EXPORT(sot_draw);

@@ -7,7 +7,6 @@
 #include "exports.h"
 #include "memory.h"
 #include "routines.h"
-#include "routines_support.h"
 #include "wide_code.h"
 
 namespace {
@@ -217,14 +216,6 @@ extern "C" void sot_interp(const int64_t *x_words, const int64_t *y_words, doubl
       point = key > highest ? xs.size : key < xs[0] ? -1 : find_segment(xs, key, point);
     out[i] = value_at(key, point);
   }
-}
-
-void sot_progression(int64_t typenum, int64_t itemsize, const char *first_two, int64_t count,
-                     char *out) {
-  for (int64_t i = 0; i < std::min<int64_t>(count, 2); ++i)
-    std::memcpy(out + i * itemsize, first_two + i * 8, itemsize);
-  if (count > 2)
-    functions_of(typenum)->fill(out, count, nullptr);
 }
 
 SOT_EXPORT(sot_searchsorted);

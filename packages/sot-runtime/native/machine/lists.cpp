@@ -1,27 +1,15 @@
-// New arrays that are laid out after others, repeat elements, or join the items of a list.
+// Arrays made of the items of a list.
 #include <algorithm>
-#include <numeric>
-#include <optional>
 #include <utility>
 
 #include "boxing.h"
 #include "exports.h"
-#include "routines_support.h"
+#include "routines.h"
+#include "sot_guards_api.h"
 
 namespace nb = nanobind;
 
 namespace {
-
-// Whether axis `a` should lie outside `b`. Only the models that are long in both have a say.
-std::optional<bool> lies_outside(int a, int b, int64_t ndim, const int64_t *models, int64_t count) {
-  std::optional<bool> verdict;
-  for (int64_t i = 0; i < count; ++i) {
-    const Strided model(models + i * (1 + 2 * ndim), ndim);
-    if (model.shape[a] != 1 && model.shape[b] != 1)
-      verdict = verdict.value_or(true) && std::abs(model.strides[a]) > std::abs(model.strides[b]);
-  }
-  return verdict;
-}
 
 nb::object boxed(Array *array) {
   PyObject *object = sot_array_box(array);
@@ -66,8 +54,7 @@ nb::object array_of_numbers(nb::list items, int typenum) {
 struct Part {
   // False unless the item is a plain array of that type whose axes lie in C order.
   bool read(PyObject *item, int typenum, int ndim, int axis, bool stacks) {
-    constexpr int64_t kOrdered = 2;
-    Array *array = sot_array_unbox(item, typenum, ndim - stacks, kOrdered);
+    Array *array = sot_array_unbox(item, typenum, ndim - stacks, SOT_LAYOUT_ORDERED);
     if (!array)
       return false;
     data = array->data;
@@ -115,69 +102,6 @@ nb::object joined_arrays(nb::list items, int typenum, int ndim, int axis, bool s
 }
 
 } // namespace
-
-// Its axes lie as `np.concatenate` of the models would lay them, or with no model in Fortran order.
-// Null if a size is negative or memory runs out.
-extern "C" Array *sot_array_arranged(int64_t typenum, int64_t ndim, const int64_t *shape,
-                                     const int64_t *models, int64_t count) {
-  int order[kMaxRank];
-  std::iota(order, order + ndim, 0);
-  if (count == 0)
-    std::reverse(order, order + ndim);
-  for (int next = 1; next < ndim; ++next) {
-    int place = next;
-    for (int before = next - 1; before >= 0; --before) {
-      const std::optional<bool> moves =
-          lies_outside(order[next], order[before], ndim, models, count);
-      if (moves == false)
-        break;
-      place = moves ? before : place;
-    }
-    std::rotate(order + place, order + next, order + next + 1);
-  }
-  return new_array_in_order(typenum, ndim, shape, order);
-}
-SOT_EXPORT(sot_array_arranged);
-
-// A view of the number of this type that lies `offset` bytes into each item.
-extern "C" Array *sot_array_field(Array *x, int64_t typenum, int64_t offset) {
-  int64_t layout[2 * kMaxRank];
-  std::copy_n(x->strides, x->ndim, std::copy_n(x->shape, x->ndim, layout));
-  Array *view = sot_array_view(x, x->data + offset, x->ndim, layout);
-  view->typenum = static_cast<int32_t>(typenum);
-  return view;
-}
-SOT_EXPORT(sot_array_field);
-
-// `np.repeat` of an array in C order, with a count for each position along the axis. Null where
-// NumPy raises.
-extern "C" Array *sot_repeat(int64_t typenum, int64_t ndim, const int64_t *words, int64_t axis,
-                             const int64_t *count_words) {
-  const Strided x(words, ndim);
-  const Vector<int64_t> counts(count_words);
-  int64_t shape[kMaxRank], outer = 1, bytes = stored_itemsize(typenum);
-  std::copy_n(x.shape, ndim, shape);
-  shape[axis] = 0;
-  for (int64_t i = 0; i < counts.size; ++i)
-    if (counts[i] < 0 || __builtin_add_overflow(shape[axis], counts[i], &shape[axis]))
-      return nullptr;
-  Array *result = sot_array_new(typenum, ndim, shape, false);
-  for (int each = 0; each < ndim; ++each)
-    (each < axis ? outer : bytes) *= each == axis ? 1 : shape[each];
-  if (!result || bytes == 0)
-    return result;
-  const auto fill = [&](auto size) {
-    const char *source = x.data;
-    char *target = result->data;
-    for (int64_t row = 0; row < outer; ++row)
-      for (int64_t i = 0; i < counts.size; ++i, source += size)
-        for (int64_t left = counts[i]; left > 0; --left, target += size)
-          std::memcpy(target, source, size);
-  };
-  bytes == stored_itemsize(typenum) ? with_size(bytes, fill) : fill(bytes);
-  return result;
-}
-SOT_EXPORT(sot_repeat);
 
 SOT_BIND(m) {
   m.def("array_of_numbers", array_of_numbers,
