@@ -1,3 +1,6 @@
+import _thread
+import signal
+
 import pytest
 
 from sot_runtime._execute import compiler
@@ -15,3 +18,11 @@ def own_disk_cache(tmp_path_factory):
 def strict_compiler(monkeypatch):
     """A fault in the compiler fails the test, instead of falling back to the right answer."""
     monkeypatch.setattr(compiler, "strict", True)
+
+
+@pytest.fixture
+def ctrl_c():
+    """What presses it. A process that was started in the background would ignore it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield _thread.interrupt_main
+    signal.signal(signal.SIGINT, before)

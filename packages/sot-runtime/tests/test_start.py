@@ -61,8 +61,8 @@ def test_a_second_process_compiles_nothing(tmp_path):
 
 @pytest.mark.parametrize("enabled", [True, False])
 def test_the_collector_rests_only_while_compiling(enabled, monkeypatch):
-    seen, real = [], llvm._Compiler.load
-    monkeypatch.setattr(llvm._Compiler, "load", lambda *a: seen.append(gc.isenabled()) or real(*a))
+    seen, real = [], llvm.Loader.load
+    monkeypatch.setattr(llvm.Loader, "load", lambda *a: seen.append(gc.isenabled()) or real(*a))
     function = sot.jit(lambda x: (x + 1, gc.isenabled()))
     try:
         (gc.enable if enabled else gc.disable)()

@@ -12,17 +12,12 @@
 namespace sot {
 namespace {
 
-struct Version {
-  PyObject *program; // null to run the plain function
-  Py_ssize_t n_inputs;
-};
-
 struct Cache {
   PyObject ob_base;
   PyObject *tree;
   Py_ssize_t most_inputs;
   char closed;
-  std::vector<Version> *versions;
+  std::vector<PyObject *> *programs; // of each chain; null to run the plain function
 };
 
 PyTypeObject *cache_type;
@@ -42,17 +37,12 @@ PyObject *look_up_and_run(Cache *cache, PyObject *const *slots, Py_ssize_t n_slo
   if (chain == SOT_GUARDS_MISS)
     return Py_NewRef(cache->closed ? run_plain : cache_miss);
 
-  // A chain whose program another thread has yet to add counts as one to run plain.
-  bool known = static_cast<size_t>(chain) < cache->versions->size();
-  Version version = known ? (*cache->versions)[chain] : Version{};
-  PyObject *result = nullptr;
-  if (!version.program)
+  bool known = static_cast<size_t>(chain) < cache->programs->size();
+  PyObject *program = known ? (*cache->programs)[chain] : nullptr, *result = nullptr;
+  if (!program)
     result = Py_NewRef(run_plain);
-  else if (version.n_inputs != n_inputs)
-    PyErr_Format(PyExc_ValueError, "guard chain %d gives %zd values, but its program takes %zd",
-                 chain, n_inputs, version.n_inputs);
   else if (on_hit())
-    result = PyObject_Vectorcall(version.program, inputs, n_inputs, nullptr);
+    result = PyObject_Vectorcall(program, inputs, n_inputs, nullptr);
   release_all(inputs, n_inputs);
   return result;
 }
@@ -80,7 +70,7 @@ PyObject *cache_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
   PyObject *self = type->tp_alloc(type, 0);
   if (self) {
     as_cache(self)->tree = Py_NewRef(tree);
-    as_cache(self)->versions = new std::vector<Version>;
+    as_cache(self)->programs = new std::vector<PyObject *>;
   }
   return self;
 }
@@ -88,39 +78,41 @@ PyObject *cache_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
 int cache_traverse(PyObject *self, visitproc visit, void *arg) {
   Py_VISIT(Py_TYPE(self));
   Py_VISIT(as_cache(self)->tree);
-  for (const Version &version : *as_cache(self)->versions)
-    Py_VISIT(version.program);
+  for (PyObject *program : *as_cache(self)->programs)
+    Py_VISIT(program);
   return 0;
 }
 
 int cache_clear(PyObject *self) {
-  for (const Version &version : std::exchange(*as_cache(self)->versions, {}))
-    Py_XDECREF(version.program);
+  for (PyObject *program : std::exchange(*as_cache(self)->programs, {}))
+    Py_XDECREF(program);
   return 0;
 }
 
 void cache_dealloc(PyObject *self) {
   PyObject_GC_UnTrack(self);
   cache_clear(self);
-  delete as_cache(self)->versions;
+  delete as_cache(self)->programs;
   Py_DECREF(as_cache(self)->tree);
   free_instance(self);
 }
 
 PyObject *cache_add(PyObject *self, PyObject *args, PyObject *kwargs) {
-  static const char *names[] = {"program", "n_inputs", nullptr};
-  PyObject *program;
-  int n_inputs;
-  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "Oi:add", const_cast<char **>(names), &program,
-                                   &n_inputs))
+  static const char *names[] = {"program", "chain", "inputs", nullptr};
+  PyObject *program, *chain, *inputs;
+  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!O!:add", const_cast<char **>(names), &program,
+                                   &PyList_Type, &chain, &PyList_Type, &inputs))
     return nullptr;
   if (program != Py_None && !PyCallable_Check(program))
     return PyErr_Format(PyExc_TypeError, "a program must be callable or None, not %R", program);
-  if (n_inputs < 0)
-    return PyErr_Format(PyExc_ValueError, "n_inputs must not be negative, but is %d", n_inputs);
   Cache *cache = as_cache(self);
-  cache->versions->push_back({program == Py_None ? nullptr : Py_NewRef(program), n_inputs});
-  cache->most_inputs = std::max<Py_ssize_t>(cache->most_inputs, n_inputs);
+  cache->most_inputs = std::max(cache->most_inputs, PyList_GET_SIZE(inputs));
+  Ref number = Ref::steal(PyObject_CallMethod(cache->tree, "add_guard_chain", "OO", chain, inputs));
+  if (!number)
+    return nullptr;
+  size_t index = PyLong_AsSize_t(number.get());
+  cache->programs->resize(std::max(cache->programs->size(), index + 1));
+  (*cache->programs)[index] = program == Py_None ? nullptr : Py_NewRef(program);
   Py_RETURN_NONE;
 }
 
@@ -141,7 +133,7 @@ PyObject *cache_run(PyObject *self, PyObject *list) {
 
 PyMethodDef methods[] = {
     {"add", method(cache_add), METH_VARARGS | METH_KEYWORDS,
-     "Give the next chain its program. Call this before adding the chain to the tree."},
+     "Add a chain of guards to the tree, and the program that it selects, in one step."},
     {"run", cache_run, METH_O, "Run the program that the slots select, or give MISS or RUN_PLAIN."},
     {}};
 

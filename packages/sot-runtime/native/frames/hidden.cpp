@@ -7,9 +7,30 @@ PyObject *hidden_key;
 
 bool is_hidden(PyObject *globals) { return PyDict_GetItem(globals, hidden_key) != nullptr; }
 
+PyObject *call_uninterrupted(PyObject *, PyObject *const *args, Py_ssize_t count) {
+  if (count == 0)
+    return PyErr_Format(PyExc_TypeError, "call_uninterrupted() needs something to call");
+  Signals signals(Signals::held);
+  return PyObject_Vectorcall(args[0], args + 1, count - 1, nullptr);
+}
+
+PyObject *handle_signals(PyObject *, PyObject *) {
+  VisibleStack visible;
+  return PyErr_CheckSignals() < 0 ? nullptr : Py_NewRef(Py_None);
+}
+
+PyMethodDef functions[] = {
+    {"call_uninterrupted", method(call_uninterrupted), METH_FASTCALL,
+     "Call the first argument with the others, with signals held."},
+    {"handle_signals", handle_signals, METH_NOARGS, "Run the handlers of the signals that wait."},
+    {}};
+
 } // namespace
 
-bool init_hidden() { return (hidden_key = PyUnicode_InternFromString("__sot_hidden__")); }
+bool add_hidden_functions(PyObject *module) {
+  return (hidden_key = PyUnicode_InternFromString("__sot_hidden__")) &&
+         PyModule_AddFunctions(module, functions) == 0;
+}
 
 VisibleStack::VisibleStack() {
   interpreter::Frame *top = interpreter::top_frame(), *visible = top;

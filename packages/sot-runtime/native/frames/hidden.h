@@ -5,9 +5,22 @@
 
 namespace sot {
 
-bool init_hidden();
+bool add_hidden_functions(PyObject *module);
 
-// Unlinks the hidden frames at the top of the stack for as long as it lives.
+// Holds signals, or lets their handlers run, for as long as it lives. The runtime's own Python code
+// runs with them held: a KeyboardInterrupt there would pass by the user's `except` and `finally`.
+class Signals {
+public:
+  enum State { handled, held };
+  explicit Signals(State state) : were_held_(interpreter::hold_signals(state == held)) {}
+  Signals(const Signals &) = delete;
+  ~Signals() { interpreter::hold_signals(were_held_); }
+
+private:
+  const bool were_held_;
+};
+
+// For running the user's code: unlinks the hidden frames at the top of the stack while it lives.
 class VisibleStack {
 public:
   VisibleStack();
@@ -18,6 +31,7 @@ public:
   }
 
 private:
+  Signals signals_{Signals::handled};
   interpreter::Frame *hidden_top_ = nullptr;
 };
 

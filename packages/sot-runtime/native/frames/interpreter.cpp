@@ -392,6 +392,23 @@ bool unlink_marker(PyObject *marker) {
 const uint8_t *attention_flag() { return version::attention_flag(PyThreadState_Get()); }
 bool attend() { return version::attend(PyThreadState_Get()); }
 
+// CPython runs handlers only on the thread whose identity it has noted. That is an aligned address,
+// so its lowest bit can make it no thread's for a while.
+bool hold_signals(bool held) {
+  unsigned long &noted = _PyRuntime.main_thread;
+  if ((noted & ~1ul) != PyThread_get_thread_ident())
+    return false;
+  const bool were_held = noted & 1;
+  if (held == were_held)
+    return were_held;
+  noted ^= 1;
+  if (held)
+    version::put_off_signals(PyThreadState_Get());
+  else
+    version::recall_signals(PyThreadState_Get());
+  return were_held;
+}
+
 } // namespace sot::interpreter
 
 #endif

@@ -126,4 +126,7 @@ bool unlink_marker(PyObject *marker); // true if nobody kept or changed it
 const uint8_t *attention_flag(); // of this thread
 bool attend();                   // does what the flag asks for; false if that raised
 
+// While signals are held, their handlers wait. Gives whether they were held before.
+bool hold_signals(bool held);
+
 } // namespace sot::interpreter

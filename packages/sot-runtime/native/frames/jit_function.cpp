@@ -35,6 +35,11 @@ PyObject *exit_type, *miss_name, *leave_name;
 
 JitFunction *as_jit(PyObject *self) { return reinterpret_cast<JitFunction *>(self); }
 
+PyObject *ask_driver(JitFunction *self, PyObject *method_name, PyObject *argument) {
+  Signals signals(Signals::held);
+  return PyObject_CallMethodOneArg(self->driver, method_name, argument);
+}
+
 // Gives the result of the call, or RUN_PLAIN.
 PyObject *dispatch(JitFunction *self, PyObject *const *slots) {
   Ref outcome = Ref::steal(run_cached(self->cache, slots, self->n_slots));
@@ -44,10 +49,10 @@ PyObject *dispatch(JitFunction *self, PyObject *const *slots) {
       return nullptr;
     for (Py_ssize_t i = 0; i < self->n_slots; ++i)
       PyList_SET_ITEM(list.get(), i, Py_NewRef(slots[i]));
-    return PyObject_CallMethodOneArg(self->driver, miss_name, list.get());
+    return ask_driver(self, miss_name, list.get());
   }
   if (outcome && reinterpret_cast<PyObject *>(Py_TYPE(outcome.get())) == exit_type)
-    return PyObject_CallMethodOneArg(self->driver, leave_name, outcome.get());
+    return ask_driver(self, leave_name, outcome.get());
   return outcome.release();
 }
 

@@ -40,10 +40,11 @@ template <typename Target> uintptr_t address_of(Target *target) {
 NB_MODULE(_frames, m) {
   m.doc() = "Entering compiled code from CPython, and rebuilding CPython's frames on leaving it.";
   add_sentinels(m);
-  if (!sot::init_hidden() || !sot::init_stack_maps() || !sot::add_resume_functions(m.ptr()) ||
-      !sot::add_generator_functions(m.ptr()) || !sot::add_site_type(m.ptr()) ||
-      !sot::add_cache_type(m.ptr()) || !sot::add_jit_function_type(m.ptr()) ||
-      !sot::add_takeover_functions(m.ptr()) || !sot::add_tick_functions(m.ptr()))
+  if (!sot::add_hidden_functions(m.ptr()) || !sot::init_stack_maps() ||
+      !sot::add_resume_functions(m.ptr()) || !sot::add_generator_functions(m.ptr()) ||
+      !sot::add_site_type(m.ptr()) || !sot::add_cache_type(m.ptr()) ||
+      !sot::add_jit_function_type(m.ptr()) || !sot::add_takeover_functions(m.ptr()) ||
+      !sot::add_tick_functions(m.ptr()))
     throw nb::python_error();
 
   m.attr("SUPPORTED") = sot::interpreter::supported;

@@ -81,6 +81,7 @@ bool take_over(PyFrameObject *object, int offset, Ref take) {
   interpreter::unlink(frame);
   PyThreadState *thread = PyThreadState_Get();
   PyThreadState_LeaveTracing(thread);
+  Signals signals(Signals::held);
   ++jit_depth();
   Ref outcome = Ref::steal(PyObject_CallFunction(take.get(), "OOi", object, slots.get(), offset));
   --jit_depth();

@@ -27,6 +27,7 @@ void *attachment(PyCodeObject *) { return nullptr; }
 bool is_tracing() { return false; }
 Frame *top_frame() { return nullptr; }
 void set_top_frame(Frame *) {}
+bool hold_signals(bool) { return false; }
 void allow_c_recursion(int) {}
 StackLimits exchange_limits(StackLimits) { return {}; }
 

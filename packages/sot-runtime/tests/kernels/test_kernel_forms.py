@@ -102,7 +102,6 @@ def test_ever_new_layouts_stop_compiling(rng):
     assert len(group.kernel.modules) == 16
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("error", [ValueError, RecursionError, KeyboardInterrupt])
 def test_a_failure_to_compile_writes_nothing(error, monkeypatch):
     def fail(*args):
@@ -115,7 +114,7 @@ def test_a_failure_to_compile_writes_nothing(error, monkeypatch):
     group = Group(increment, a)
     with monkeypatch.context() as patch:
         patch.setattr(kernel, "write_tile_module", fail)
-        with pytest.raises(error if error is KeyboardInterrupt else RefusedError):
+        with pytest.raises(RefusedError if error is RecursionError else error):
             group(a)
     assert not a.any()
     group(a)

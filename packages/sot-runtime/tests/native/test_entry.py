@@ -38,9 +38,8 @@ class Driver:
 
 
 def add_version(cache, program, outputs=(0,), guard=None):
-    cache.add(program, len(outputs))
     check = LegacyGuardNode(guard, LocalVarExprNode("x", 0)) if guard else DummyGuardNode(True)
-    cache.tree.add_guard_chain([check], [LocalVarExprNode(f"v{i}", i) for i in outputs])
+    cache.add(program, [check], [LocalVarExprNode(f"v{i}", i) for i in outputs])
 
 
 def wrap(function, driver=None):
@@ -337,16 +336,18 @@ def test_bad_input_is_named():
     cache = Cache(GuardTree())
     for mistake, message in [
         (lambda: Cache(None), "GuardTree"),
-        (lambda: cache.add(3, 0), "callable or None"),
+        (lambda: cache.add(3, [], []), "callable or None"),
         (lambda: cache.run(()), "must be a list"),
         (lambda: JitFunction(len, cache, None), "must be function"),
         (lambda: JitFunction(plain, None, None), "must be a Cache"),
     ]:
         with pytest.raises(TypeError, match=message):
             mistake()
-    with pytest.raises(ValueError, match="negative"):
-        cache.add(None, -1)
-    cache.add(compiled, 2)
-    cache.tree.add_guard_chain([DummyGuardNode(True)])
-    with pytest.raises(ValueError, match="gives 0 values, but its program takes 2"):
-        cache.run([])
+
+
+def test_a_chain_that_is_refused_leaves_no_program_for_the_next():
+    cache = Cache(GuardTree())
+    with pytest.raises(ValueError, match="cannot be empty"):
+        cache.add(plain, [], [LocalVarExprNode("x", 0)])
+    add_version(cache, compiled)
+    assert cache.run([1]) == ("compiled", 1)

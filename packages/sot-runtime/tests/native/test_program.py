@@ -326,12 +326,17 @@ def test_polling_runs_signal_handlers_at_the_site():
 
 @needs_adapter
 def test_polling_lets_a_waiting_thread_run():
-    program, ran = spinner(), threading.Event()
-    timer = threading.Timer(0.05, ran.set)
-    timer.start()
-    assert program().values[0] == 1
-    timer.join()
-    assert ran.is_set()
+    def keep_asking():
+        while not is_over:
+            pass
+
+    program, is_over, thread = spinner(), [], threading.Thread(target=keep_asking)
+    thread.start()
+    try:
+        assert program().values[0] == 1
+    finally:
+        is_over.append(True)
+        thread.join()
 
 
 def raise_in(ident):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from sot_runtime._decode import decode
+from sot_runtime._execute import compiler
 from sot_runtime._execute.differences import first_difference
 from sot_runtime._native import _frames
 from sot_runtime._run import sampler
@@ -188,11 +189,12 @@ def test_a_modules_own_variables_are_not_written_on_every_trip():
     assert not {"i", "total"} & set(loops[0]._driver._kept)
 
 
-def test_ctrl_c_while_compiling_reaches_the_frames_handlers(monkeypatch):
-    def interrupted(*args):
-        raise KeyboardInterrupt
+def test_ctrl_c_while_compiling_reaches_the_frames_handlers(monkeypatch, ctrl_c):
+    def interrupted(*args, real=compiler.install):
+        ctrl_c()
+        return real(*args)
 
-    monkeypatch.setattr("sot_runtime._execute.compiler.install", interrupted)
+    monkeypatch.setattr(compiler, "install", interrupted)
     source = """
         def main(state):
             try:

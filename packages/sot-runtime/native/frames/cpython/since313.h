@@ -4,7 +4,7 @@
 
 #include "since312.h"
 
-extern "C" int _Py_HandlePending(PyThreadState *);
+#include <internal/pycore_ceval.h>
 
 namespace sot::interpreter::version {
 
@@ -28,6 +28,14 @@ inline const uint8_t *attention_flag(PyThreadState *thread) {
 inline bool is_instrumented(PyThreadState *thread, PyCodeObject *code) {
   return code->_co_instrumentation_version >> 8 == thread->eval_breaker >> 8;
 }
+
+// Raises the flag for a signal that came while no thread could handle it.
+inline void recall_signals(PyThreadState *thread) {
+  if (_Py_atomic_load_int(&_PyRuntime.signals.is_tripped))
+    _Py_set_eval_breaker_bit(thread, _PY_SIGNALS_PENDING_BIT);
+}
+
+inline void put_off_signals(PyThreadState *) {} // the interpreter lowers the flag by itself
 
 inline bool attend(PyThreadState *thread) { return _Py_HandlePending(thread) == 0; }
 

@@ -22,11 +22,23 @@ inline const uint8_t *attention_flag(PyThreadState *thread) {
   return low_byte(thread->interp->ceval.eval_breaker);
 }
 
+// Raises the flag for a signal that came while no thread could handle it.
+inline void recall_signals(PyThreadState *thread) {
+  if (_Py_atomic_load(&_PyRuntime.ceval.signals_pending))
+    _Py_atomic_store(&thread->interp->ceval.eval_breaker, 1);
+}
+
 // Taking the GIL recomputes the attention flag, and raises the request for an asynchronous
 // exception again in the thread that has one.
 inline void yield_gil(PyThreadState *thread) {
   thread->interp->ceval.pending.async_exc = 0;
   PyEval_RestoreThread(PyEval_SaveThread());
+}
+
+// A flag that nothing lowers would keep 3.11 on one instruction for ever under a profiler.
+inline void put_off_signals(PyThreadState *thread) {
+  if (*attention_flag(thread))
+    yield_gil(thread);
 }
 
 inline bool attend(PyThreadState *thread) {

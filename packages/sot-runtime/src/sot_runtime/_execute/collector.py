@@ -7,32 +7,19 @@ whole heap that free nothing.
 from __future__ import annotations
 
 import gc
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 __sot_hidden__ = True
 
-_is_paused = False
-
-
-def _resume() -> None:
-    global _is_paused
-    if _is_paused:
-        gc.enable()
-        _is_paused = False
-
-
-os.register_at_fork(after_in_child=_resume)  # the thread that was compiling has not been forked
-
 
 @contextmanager
 def paused() -> Iterator[None]:
     """For one thread at a time. A collector that the program has disabled stays so."""
-    global _is_paused
+    was_enabled = gc.isenabled()
+    gc.disable()
     try:
-        _is_paused |= gc.isenabled()
-        gc.disable()
         yield
     finally:
-        _resume()
+        if was_enabled:
+            gc.enable()

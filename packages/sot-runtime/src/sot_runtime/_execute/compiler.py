@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from sot_runtime._lower.host import compile_program
 from sot_runtime._lower.kernels import INSIDE_NUMPY
+from sot_runtime._lower.late import CompiledLate
 from sot_runtime._native import _frames, _machine
 from sot_runtime._options import Options
+from sot_runtime._signals import allow_interruption
 from sot_runtime._translate import ExitPlan, Translation
 from sot_sir import CallStatement, Leave, StatementIR, StatementIRFactory, Symbol, check, optimize
 
@@ -55,8 +57,17 @@ def _without_unused_inputs(ir: StatementIR, held: set[Symbol]) -> StatementIR:
     return StatementIR(ir.name, tuple(filter(used.__contains__, ir.inputs)), ir.blocks)
 
 
-def install(translation: Translation, cache: _frames.Cache, options: Options) -> Compiled:
-    """Compile, and add the program to `cache` only once every stage has succeeded."""
+def install(
+    translation: Translation,
+    cache: _frames.Cache,
+    options: Options,
+    on_fault: Callable[[Exception], None],
+) -> Compiled:
+    """Compile, and add the program to `cache` only once every stage has succeeded.
+
+    `on_fault` hears of a kernel that cannot be compiled when it is launched.
+    """
+    allow_interruption()
     policy, factory = translation.policy, translation.factory
     ir = optimize(
         translation.ir,
@@ -69,13 +80,16 @@ def install(translation: Translation, cache: _frames.Cache, options: Options) ->
     ir = _without_unused_inputs(ir, translation.held)
     if strict:
         check(ir, factory)
+    allow_interruption()
     program: _machine.Program | Program
     if options.gpu is None:
         program = compile_program(ir, factory, policy, options, translation.hints)
+        for kernel in program.keep.code:
+            if isinstance(kernel, CompiledLate):
+                kernel.on_fault = on_fault
     else:
         from sot_runtime import _cuda
 
         program = _cuda.Program(ir, factory, policy, options)
-    cache.add(program, len(ir.inputs))
-    cache.tree.add_guard_chain(translation.chain, [translation.sources[s] for s in ir.inputs])
+    cache.add(program, translation.chain, [translation.sources[each] for each in ir.inputs])
     return Compiled(ir, factory, program)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import threading
 import time
 import warnings
 from collections.abc import Callable, Hashable, Sequence
@@ -12,8 +10,10 @@ from typing import Any, TypeAlias
 
 from sot_guards import GuardTree
 from sot_runtime._errors import GraphBreakError
+from sot_runtime._lower import llvm
 from sot_runtime._native import _frames, _machine
 from sot_runtime._options import Options
+from sot_runtime._signals import Interruption, allow_interruption
 from sot_runtime._translate import (
     Assumption,
     ExitPlan,
@@ -48,16 +48,6 @@ _RETRY = 1e-3  # seconds in CPython that earn one more round trip, in case the w
 _TOO_OFTEN = "compiled code was left here so often that CPython is faster, so it ran the rest"
 _MAKE_RARER = "remove the break on this line, or keep one type of value in what it reads"
 
-_compiling = threading.RLock()
-
-
-def _unlock_in_child() -> None:
-    global _compiling  # the thread that held it has not been forked
-    _compiling = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_unlock_in_child)
-
 
 class Driver:
     max_versions = MAX_VERSIONS
@@ -81,6 +71,11 @@ class Driver:
         self.journal.fell_back(message, fix)
         return message
 
+    def _note_fault(self, fault: Exception) -> None:
+        if compiler.strict:
+            raise fault
+        self._refuse(f"could not be compiled: {fault!r}", "report this as a bug in SOT", fault)
+
     def _compile(
         self, cache: _frames.Cache, slots: list[Any], start: Where, translate: Translator
     ) -> None:
@@ -103,11 +98,9 @@ class Driver:
             # Each level of a recursion would pay for a graph break.
             recurses = self.journal.start.code in self._experience.recursive
             if not (recurses or (self.options.fullgraph and broken)):
-                compiled = compiler.install(translation, cache, self.options)
+                compiled = compiler.install(translation, cache, self.options, self._note_fault)
         except Exception as fault:
-            if compiler.strict:
-                raise
-            self._refuse(f"could not be compiled: {fault!r}", "report this as a bug in SOT", fault)
+            self._note_fault(fault)
             self._faults += 1  # other arguments, or a shallower stack, may still compile
             cache.closed = self._faults >= _MAX_FAULTS
             return
@@ -137,7 +130,7 @@ class Driver:
         outcome = cache.run(slots)
         self._worked = time.perf_counter() - started
         if outcome is MISS:
-            with _compiling, collector.paused():
+            with llvm.lock, collector.paused():
                 if cache.tree.chain_count == versions:
                     self._compile(cache, slots, start(), translate)
                     versions = -1
@@ -148,13 +141,18 @@ class Driver:
     # Running
 
     def miss(self, function: FunctionType, slots: list[Any]) -> Any:
-        outcome = self._run(
-            self.cache,
-            slots,
-            lambda: self.journal.start,
-            lambda: translate_call(function, slots, self._experience),
-        )
-        return self.leave(outcome) if type(outcome) is _machine.Exit else outcome
+        try:
+            outcome = self._run(
+                self.cache,
+                slots,
+                lambda: self.journal.start,
+                lambda: translate_call(function, slots, self._experience),
+            )
+        except Interruption as interruption:
+            error = interruption.unwrap()
+        else:
+            return self.leave(outcome) if type(outcome) is _machine.Exit else outcome
+        raise error
 
     def _continue(self, frames: Frames) -> Any:
         """Hand the frames' values to compiled code. They stay with the frames if there is none."""
@@ -180,13 +178,12 @@ class Driver:
                 frames.slots = by_frame()
 
     def _try_to_continue(self, frames: Frames) -> tuple[Any, BaseException | None]:
-        """Ctrl-C while compiling is thrown into the frames, so that their handlers run."""
+        """Ctrl-C on the way back in is thrown into the frames, so that their handlers run."""
         try:
+            allow_interruption()
             return self._continue(frames), None
-        except (KeyboardInterrupt, SystemExit) as interruption:
-            if not any(frames.slots):
-                raise
-            return RUN_PLAIN, interruption
+        except Interruption as interruption:
+            return RUN_PLAIN, interruption.unwrap()
 
     def take_over(self, frames: Frames) -> Any:
         """Go on from frames that CPython has run so far."""

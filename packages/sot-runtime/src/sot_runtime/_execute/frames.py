@@ -86,6 +86,7 @@ class Frames:
         split = len(args) - len(keywords)
         named = dict(zip(keywords, args[split:], strict=True))
         frames = self._native(0, len(self.places), False)
+        _frames.handle_signals()  # the call may wait for ever
         result = _frames.call_under(frames, callee, tuple(args[:split]), named)
         self._deliver(-1, result, self._opcode(-1) is Opcode.FOR_ITER and result is _frames.NULL)
 
@@ -124,7 +125,11 @@ class Frames:
         callers = self._native(start, stop, False)
         try:
             result = _frames.call_under(
-                callers, self._finish_from, (stop, error), {}, handled=handled
+                callers,
+                _frames.call_uninterrupted,
+                (self._finish_from, stop, error),
+                {},
+                handled=handled,
             )
         except BaseException as raised:
             if not (steps and isinstance(raised, StopIteration)):

@@ -9,7 +9,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import llvmlite
@@ -17,6 +17,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from . import disk_cache
+from .loader import Loaded, Loader
 
 _PASSES_VERSION = 1  # raise it when the same text should compile to other code
 # Several of LLVM's optimisations take quadratic time. Longer text gets only the linear ones.
@@ -71,17 +72,15 @@ def pointer_to(address: int) -> str:
 
 
 class Module:
-    """Loaded machine code, which is unloaded with this object."""
+    """Loaded machine code, which stays for as long as this object."""
 
-    def __init__(
-        self, library: Any, names: Sequence[str], text: str, optimize: bool, cached: bool
-    ) -> None:
-        self.addresses: dict[str, int] = {name: library[name] for name in names}
+    def __init__(self, loaded: Loaded, text: str, optimize: bool, cached: bool) -> None:
+        self.addresses, self._keeper = loaded
         self.cached = cached  # whether it came from the disk cache
-        self._library, self._text, self._optimize = library, text, optimize
+        self._text, self._optimize = text, optimize
 
     def assembly(self) -> str:
-        with _lock:
+        with lock:
             return str(_compiler().emit(self._text, self._optimize, "assembly"))
 
 
@@ -115,6 +114,15 @@ def _linear_passes() -> Any:
     return passes
 
 
+def run_once(passes: Any, code: Any, builder: Any) -> None:
+    """Run a pass manager and free it. Its `close` would find an empty `_dispose` first."""
+    try:
+        passes.run(code, builder)
+    finally:
+        llvm.newpassmanagers.NewPassManager._dispose(passes)
+        passes.detach()
+
+
 class _Compiler:
     def __init__(self) -> None:
         llvm.initialize_native_target()
@@ -128,8 +136,6 @@ class _Compiler:
         }
         create_machine = llvm.Target.from_triple(triple).create_target_machine
         self._machine, self._hasty_machine = (create_machine(**target, opt=n) for n in (2, 0))
-        self._jit = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
-        self._library_numbers = itertools.count()
         versions = llvmlite.__version__, llvm.llvm_version_info, np.__version__, sys.hexversion
         self.identity = _PASSES_VERSION, triple, target, versions
 
@@ -152,27 +158,17 @@ class _Compiler:
         # the shortest of them, and it has no vectoriser.
         options = llvm.create_pipeline_tuning_options(speed_level=1)
         options.loop_unrolling = False
-        with (
-            llvm.create_pass_builder(self._machine, options) as builder,
-            _linear_passes() if hasty else builder.getFunctionPassManager() as passes,
-        ):
-            passes.run(function, builder)
-
-    def load(self, code: bytes, imports: Mapping[str, int], names: Sequence[str]) -> Any:
-        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-        for name, address in imports.items():
-            builder.import_symbol(name, address)
-        for name in names:
-            builder.export_symbol(name)
-        return builder.link(self._jit, f"sot{next(self._library_numbers)}")
+        with llvm.create_pass_builder(self._machine, options) as builder:
+            passes = _linear_passes() if hasty else builder.getFunctionPassManager()
+            run_once(passes, function, builder)
 
 
-_compiler = functools.cache(_Compiler)
-_lock = threading.RLock()
+_compiler, _loader = functools.cache(_Compiler), Loader()
+# Held for all compiling, from translation on. A second lock could be taken in the other order by a
+# finaliser that calls a compiled function.
+lock = threading.RLock()
 # A child forked in the middle of another thread's compilation could never compile.
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 def _runtime_symbols(text: str) -> dict[str, int]:
@@ -200,12 +196,12 @@ def compile_module(text: str, names: Sequence[str], *, optimize: bool) -> Module
     """Compile and load `text`. It may call `sot_*` functions, CPython's and the C library's."""
     text, imports = _without_addresses(text)
     imports |= _runtime_symbols(text)
-    with _lock:
+    with lock:
         compiler = _compiler()
         entry = disk_cache.entry_name(compiler.identity, optimize, text)
         stored = disk_cache.load(entry)
         code = stored or compiler.emit(text, optimize)
-        library = compiler.load(code, imports, names)
+        loaded = _loader.load(code, imports, names)
     if not stored:
         disk_cache.store(entry, code)
-    return Module(library, names, text, optimize, cached=bool(stored))
+    return Module(loaded, text, optimize, cached=bool(stored))

@@ -3,7 +3,7 @@ from collections.abc import Callable, Container, Generator, Sequence
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, Final, Protocol, Self, TypeAlias, final, overload
 
-from sot_guards import GuardTree
+from sot_guards import ExprNodeBase, GuardNodeBase, GuardTree
 from sot_runtime._native._machine import Exit
 
 class Sentinel(enum.Enum):
@@ -49,6 +49,13 @@ def call_uncompiled(
 ) -> Any:
     """Make a call during which every compiled function runs plain, on this thread."""
 
+def call_uninterrupted(callee: Callable[..., Any], /, *args: Any) -> Any:
+    """Make a call with signals held, as they are for a driver's methods and for `watch`'s `take`.
+
+    Their handlers wait for the user's code, or for `handle_signals`.
+    """
+
+def handle_signals() -> None: ...
 def set_ticks(microseconds: int, /) -> None:
     """Raise SIGURG for each such period of this thread's work outside compiled functions.
 
@@ -116,8 +123,13 @@ class Cache:
     def __new__(cls, tree: GuardTree) -> Self: ...
     @property
     def tree(self) -> GuardTree: ...
-    def add(self, program: Callable[..., Any] | None, n_inputs: int) -> None:
-        """Give the next chain its program. Call this before adding the chain to the tree."""
+    def add(
+        self,
+        program: Callable[..., Any] | None,
+        chain: list[GuardNodeBase],
+        inputs: list[ExprNodeBase],
+    ) -> None:
+        """Add a chain to the tree, and the program that it selects, in one step."""
 
     def run(self, slots: list[Any], /) -> Any:
         """Give MISS, RUN_PLAIN, or the result of the program; only the last empties `slots`."""

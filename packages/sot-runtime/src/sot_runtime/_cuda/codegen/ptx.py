@@ -11,6 +11,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from sot_runtime._lower import disk_cache
+from sot_runtime._lower.llvm import lock, run_once
 
 from .text import NAME
 
@@ -44,12 +45,10 @@ def _keep_only_kernel(module: Any) -> None:
     for function in module.functions:
         if not function.is_declaration and function.name != NAME:
             function.linkage = "internal"
-    with (
-        llvm.create_pass_builder(_machine(), llvm.create_pipeline_tuning_options()) as builder,
-        llvm.create_new_module_pass_manager() as passes,
-    ):
+    with llvm.create_pass_builder(_machine(), llvm.create_pipeline_tuning_options()) as builder:
+        passes = llvm.create_new_module_pass_manager()
         passes.add_global_dead_code_eliminate_pass()
-        passes.run(module, builder)
+        run_once(passes, module, builder)
 
 
 def _compile(text: str) -> str:
@@ -64,11 +63,8 @@ def _compile(text: str) -> str:
             _keep_only_kernel(module)
         options = llvm.create_pipeline_tuning_options(speed_level=2)
         options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
-        with (
-            llvm.create_pass_builder(_machine(), options) as builder,
-            builder.getModulePassManager() as passes,
-        ):
-            passes.run(module, builder)
+        with llvm.create_pass_builder(_machine(), options) as builder:
+            run_once(builder.getModulePassManager(), module, builder)
         return str(_machine().emit_assembly(module))
 
 
@@ -76,5 +72,7 @@ def to_ptx(text: str) -> bytes:
     versions = llvmlite.__version__, str(libdevice()), libdevice().stat().st_mtime_ns
     entry = disk_cache.entry_name(TRIPLE, ARCHITECTURE, _FEATURES, versions, text)
     if (code := disk_cache.load(entry)) is None:
-        disk_cache.store(entry, code := _compile(text).encode())
+        with lock:
+            code = _compile(text).encode()
+        disk_cache.store(entry, code)
     return code

@@ -14,7 +14,7 @@ from sot_sir import ApiStatement, CallStatement, Statement, StatementIR, Symbol
 from sot_symbolic import ArgSourceCtx, ShapeDimSource
 
 from .fastmath import known_float
-from .function import RAISE, HostFunction, lowers
+from .function import HostFunction, lowers
 from .small_groups import SmallGroup, is_small
 
 
@@ -121,7 +121,7 @@ def kernel_arguments(h: HostFunction, stmt: Statement, nest: LoopNest) -> list[s
 
 
 def require_done(h: HostFunction, status: str, stmt: Statement) -> None:
-    h.unless(h.out.value(f"icmp sge i64 {status}, 0"), RAISE)
+    """A kernel that failed leaves like one that refused, so its exception meets the handlers."""
     h.require(h.out.value(f"icmp eq i64 {status}, 0"), stmt.snapshot)
 
 

@@ -1,4 +1,4 @@
-"""Code that calls reduce_walk.cpp and routines_joining.cpp, whose work depends on strides."""
+"""Code that calls reduce_walk.cpp and layouts.cpp, whose work depends on strides."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from sot_runtime._lower.llvm import pointer_to
 from sot_runtime._lower.small_linalg import fastest_loop
 from sot_sir import ApiStatement, Symbol
 
-from .function import RAISE, HostFunction, lowers
+from .function import HostFunction, lowers
 from .routines import count, integers, loop_steps, require_done, result_space, result_value
 
 _INVALID = 8  # the float flag by which NumPy's loops report a singular matrix
@@ -100,6 +100,5 @@ def _draw(h: HostFunction, stmt: ApiStatement) -> str | None:
     numbers = integers(SAMPLERS[method][1], *bits, count(h, shape))
     arguments = f"ptr {h.values[generator]}", _address(sampler), *numbers, f"ptr {out}"
     status = h.call("i64", "sot_draw", *arguments)
-    h.unless(h.out.value(f"icmp sge i64 {status}, 0"), RAISE)
     require_done(h, status, stmt)
     return result_value(h, stmt, out)

@@ -24,6 +24,7 @@ from sot_runtime._lower.kernels.powers import with_quick_negatives
 from sot_runtime._lower.kernels.replay import Replayer
 from sot_runtime._lower.kernels.schedule import Schedule, schedule
 from sot_runtime._lower.kernels.tile import NAME, vector_width, write_tile_module
+from sot_runtime._lower.late import CompiledLate
 from sot_runtime._lower.llvm import Module, compile_module
 from sot_runtime._native import _machine
 from sot_sir import StatementIR
@@ -147,26 +148,11 @@ def _cost(nest: LoopNest, plan: Schedule) -> float:
 _modules: WeakValueDictionary[str, Module] = WeakValueDictionary()
 
 
-class _TileCompiler:
-    """The driver calls this at the first launch in each form, for the address of the code."""
-
-    def __init__(self, nest: LoopNest, plan: Schedule) -> None:
-        self._nest, self._schedule = nest, plan
-        self.modules: list[Module] = []
-
-    def __call__(self, form: bytes) -> int:
-        text = write_tile_module(self._nest, self._schedule, read_form(form))
-        module = _modules.get(text)
-        if module is None:
-            module = _modules[text] = compile_module(text, [NAME], optimize=False)
-        self.modules.append(module)
-        return module.addresses[NAME]
-
-
-class Kernel:
+class Kernel(CompiledLate):
     """Pass `plan_address` to `sot_launch`, and keep this object meanwhile."""
 
     def __init__(self, group: StatementIR, nest: LoopNest, policy: FloatPolicy) -> None:
+        super().__init__()
         if any(stmt.stack[-1:] == (INSIDE_NUMPY,) for stmt in group.statements):
             policy = FloatPolicy(policy.watched, interrupts=True)
         nest = _without_widening(nest)
@@ -175,7 +161,7 @@ class Kernel:
         rounds = nest.reduction is not None and nest.reduction.rounds
         foreign = any(node.function for node in nest.nodes)
         self.nest, self.schedule = nest, plan
-        self._replayer, self._compiler = Replayer(group, nest), _TileCompiler(nest, plan)
+        self._replayer = Replayer(group, nest)
         self._plan = _machine.Plan(
             computes=plan.computes,
             ndim=len(nest.shape),
@@ -194,14 +180,15 @@ class Kernel:
             watched=policy.watched if plan.raises_flags or rounds else 0,
             interrupts=policy.interrupts,
             replayer=self._replayer,
-            compiler=self._compiler,
+            compiler=self,
         )
 
     @property
     def plan_address(self) -> int:
         return self._plan.address
 
-    @property
-    def modules(self) -> Sequence[Module]:
-        """The code of each form in which the kernel has been launched."""
-        return self._compiler.modules
+    def _compile(self, description: bytes) -> Module:
+        text = write_tile_module(self.nest, self.schedule, read_form(description))
+        if (module := _modules.get(text)) is None:
+            module = _modules[text] = compile_module(text, [NAME], optimize=False)
+        return module

@@ -7,6 +7,7 @@ first needed, for the way in which its operands then lie (`form`), as plain loop
 from __future__ import annotations
 
 from sot_runtime._lower.kernels import Kernel
+from sot_runtime._lower.late import CompiledLate
 from sot_runtime._lower.llvm import Module, compile_module
 from sot_runtime._native import _machine
 
@@ -18,12 +19,12 @@ __all__ = ["ShortKernel", "suits"]
 _PATIENCE = 200  # short launches outside any loop, before it is compiled
 
 
-class ShortKernel:
+class ShortKernel(CompiledLate):
     """Pass `address` to `sot_launch_short`, and keep this object meanwhile."""
 
     def __init__(self, kernel: Kernel, in_loop: bool) -> None:
+        super().__init__()
         self._kernel, self._arguments = kernel, Arguments(kernel.nest)
-        self.modules: list[Module] = []
         self._native = _machine.ShortKernel(
             plan_address=kernel.plan_address,
             compiler=self,
@@ -36,11 +37,9 @@ class ShortKernel:
     def address(self) -> int:
         return self._native.address
 
-    def __call__(self, words: bytes) -> int:
-        """The address of code for the form that these arguments have, or 0."""
-        form = find_form(self._kernel, self._arguments, memoryview(words).cast("q"))
+    def _compile(self, description: bytes) -> Module | None:
+        form = find_form(self._kernel, self._arguments, memoryview(description).cast("q"))
         if form is None:
-            return 0
+            return None
         text = write_short_module(self._kernel, self._arguments, form)
-        self.modules.append(compile_module(text, [NAME], optimize=False))
-        return self.modules[-1].addresses[NAME]
+        return compile_module(text, [NAME], optimize=False)

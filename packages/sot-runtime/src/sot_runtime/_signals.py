@@ -1,0 +1,27 @@
+"""The places at which the runtime's own code can be interrupted.
+
+It runs with signals held, so that Ctrl-C can neither tear its state nor pass by the handlers of
+the frames that it has taken apart.
+"""
+
+from __future__ import annotations
+
+from sot_runtime._native import _frames
+
+__sot_hidden__ = True
+
+
+class Interruption(BaseException):
+    """Carries what a signal's handler raised past the code that catches the compiler's faults."""
+
+    def unwrap(self) -> BaseException:
+        error: BaseException
+        (error,), self.args = self.args, ()
+        return error
+
+
+def allow_interruption() -> None:
+    try:
+        _frames.handle_signals()
+    except BaseException as error:
+        raise Interruption(error) from None
