@@ -15,8 +15,8 @@ class Interruption(BaseException):
     """Carries what a signal's handler raised past the code that catches the compiler's faults."""
 
     def unwrap(self) -> BaseException:
-        error: BaseException
-        (error,), self.args = self.args, ()
+        error: BaseException = self.args[0]
+        self.args = ()  # or the traceback and this object would keep each other alive
         return error
 
 
