@@ -23,9 +23,12 @@ class BackEnds:
 
         def compile_both(ir, factory, *others):
             native = compile_native(ir, factory, *others)
-            return lambda *inputs: (
-                self._interpret(ir, inputs, factory) if self.interprets else native(*inputs)
-            )
+
+            def either(*inputs):
+                return self._interpret(ir, inputs, factory) if self.interprets else native(*inputs)
+
+            either.keep = native.keep
+            return either
 
         with mock.patch.object(compiler, "compile_program", compile_both):
             yield self
