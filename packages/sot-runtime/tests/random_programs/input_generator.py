@@ -35,7 +35,7 @@ _FORMS = {
     "other_box": (["<box>(<scalar>)", "box"], []),
     "mode": (["'a'", "'b'"], ["'c'"]),
     "helper": (["abs", "scaler(number())", "scaler(2)", "note", "lambda e: e - 1"], []),
-    "errors": (["'warn'"], ["'warn'", "'ignore'", "'raise'", "'error'"]),
+    "errors": (["'warn'"], ["'under'", "'ignore'", "'raise'", "'error'"]),
     "exits": (["'rare'"], ["'often'"]),
     "length": (["3", "2", "4", "5", "7", "17", "20"], ["0", "1", "1", "33", "130"]),
     "shape": (["(<length>,)", "(<length>, <length>)", "(<length>, <length>)"], [

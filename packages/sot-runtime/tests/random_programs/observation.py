@@ -89,11 +89,12 @@ def observe(function, namespace, call):
     namespace["reset"](call)
     args, facts, result = namespace[f"call_{call}"](), {"raised": None}, None
     errors = namespace["ERRORS"]
-    mode = "warn" if errors == "error" else errors
+    mode = "warn" if errors in ("error", "under") else errors
+    under = "warn" if errors == "under" else "ignore"
     with (
         warnings.catch_warnings(record=True) as caught,
         contextlib.redirect_stdout(io.StringIO()) as printed,
-        np.errstate(divide=mode, over=mode, invalid=mode),
+        np.errstate(divide=mode, over=mode, invalid=mode, under=under),
         mock.patch.object(driver, "_OFTEN", 1 if namespace["EXITS"] == "often" else driver._OFTEN),
         mock.patch.object(sys, "unraisablehook", lambda lost: print(repr(lost.exc_value))),
     ):

@@ -26,6 +26,14 @@ CASES = {
         "return np.diagonal(a, 1), np.broadcast_to(a, (2, 2, 17))",
         {"a": "array((2, 17))"},
     ),
+    "a scalar's power underflows": (
+        "return x**2.5, y**3",
+        {"x": "np.float64(1e-200)", "y": "np.float32(1e-30)", "ERRORS": "'under'"},
+    ),
+    "the step of a linspace underflows": (
+        "return np.linspace(0, z, 7)",
+        {"z": "np.float64(1e-310)", "ERRORS": "'under'"},
+    ),
 }
 
 

@@ -23,6 +23,7 @@ from ..core.values import (
     scalar_type,
 )
 from . import elementwise
+from .error_state import may_report_underflow
 
 UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -183,6 +184,8 @@ def _power(t: Tracer, base: Value, exponent: Value, out: Traced | None) -> Value
     if all(map(is_python, types)):
         return operate(t, "pow", base, exponent)
     dtype = np.result_type(*(python_class(x)() if is_python(x) else x.dtype for x in types))
+    if dtype.kind == "f" and may_report_underflow(t):  # generated code does not look for that
+        return None
     if dtype == np.float64:  # NumPy's scalars call the C library's pow, as Python's floats do
         result = compute(t, "pow", convert(t, base, float), convert(t, exponent, float))
         return with_tag(t, result, TRUE)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 import numpy as np
 
 from ..core.numbers import choose, compute, convert, size_of
@@ -28,6 +30,7 @@ from .reshaping import diagonal, diagonal_of
 
 _FIFTY = Const(50)
 _LONGEST = 2**52  # NumPy works a length out in floating point, which is exact up to here
+_LEAST_NORMAL = Const(sys.float_info.min)
 _SAFE_MAGNITUDE = Const(1e300)  # below this, nothing in a range can overflow
 
 
@@ -93,7 +96,7 @@ def linspace(
     gaps = compute(t, "sub", count, int(closed))
     require(t, gaps, "gt", 0)
     step = compute(t, "truediv", compute(t, "sub", last, first), convert(t, gaps, float))
-    assume(t, compute(t, "ne", step, Const(0.0)))
+    assume(t, compute(t, "ge", compute(t, "abs", step), _LEAST_NORMAL))
     for each in (first, last):
         assume(t, compute(t, "lt", compute(t, "abs", each), _SAFE_MAGNITUDE))
     ramp = emitted(t, "progression", *(Const(np.float64(n)) for n in (0, 1)), count)
