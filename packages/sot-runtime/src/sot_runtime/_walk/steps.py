@@ -9,14 +9,13 @@ import numpy as np
 
 from sot_infermeta import Kernel, Out, ValueKind
 from sot_runtime._lower.kernels import FloatPolicy
+from sot_runtime._lower.kernels.float_flags import FLAGS
 from sot_runtime._lower.kernels.nest import type_of
 from sot_sir import ApiStatement, Symbol
 
 __sot_hidden__ = True
 
 Step: TypeAlias = Callable[[list[Any]], None]
-
-_FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
 
 
 class Thrown(Exception):
@@ -61,4 +60,4 @@ def placeholder(symbol: Symbol) -> object:
 def error_modes(policy: FloatPolicy) -> dict[str, Any]:
     """For `np.errstate`: raise where the program could be interrupted, and be silent otherwise."""
     raising = policy.watched * policy.interrupts
-    return {name: "raise" if raising & bit else "ignore" for name, bit in _FLAGS.items()}
+    return {name: "raise" if raising & bit else "ignore" for name, bit in FLAGS.items()}

@@ -34,7 +34,7 @@ from . import arrays, error_state, scalars, scans  # noqa: F401  (they fill LOWE
 from .chain_launches import lower_step
 from .chains import find_chains
 from .exits import Exits
-from .function import LOWERINGS, METADATA, HostFunction, value_type
+from .function import METADATA, HostFunction, lower_statement, value_type
 from .groups import lower_group
 from .loops import Program, plan_express_loops, write_express_loop
 from .objects import lower_method_call, unbox_scalar
@@ -136,8 +136,7 @@ class _Writer:
             lower_method_call(h, statement)
         else:
             assert isinstance(statement, ApiStatement)
-            if (value := LOWERINGS[statement.op.name](h, statement)) is not None:
-                h.values[statement.outputs[0]] = value
+            lower_statement(h, statement)
 
     def _terminator(self, block: Block) -> None:
         h, out, live = self.h, self.h.out, self.ownership.at_terminator(block)

@@ -9,8 +9,11 @@ from sot_runtime._lower.kernels.nest import type_of
 from sot_sir import ApiStatement, Symbol
 
 from . import layouts, library_loops, products, routines  # noqa: F401  (they fill LOWERINGS)
-from .function import _WRITEABLE, HostFunction, known_strides, lowers
+from .function import WRITEABLE_FIELD, HostFunction, known_strides, lowers
 from .lanes import address
+from .native_calls import (
+    require_disjoint,
+)
 
 
 def _numbers(h: HostFunction, symbols: Sequence[Symbol]) -> list[str]:
@@ -103,15 +106,10 @@ def _new_view(h: HostFunction, symbol: Symbol) -> str:
 @lowers("read_only")
 def _read_only(h: HostFunction, stmt: ApiStatement) -> None:
     view = _new_view(h, stmt.inputs[0])
-    h.store_words(h.offset(view, _WRITEABLE), ["i64 0"])
+    h.store_words(h.offset(view, WRITEABLE_FIELD), ["i64 0"])
     h.own(stmt.outputs[0], view)
 
 
 @lowers("check_disjoint")
 def _check_disjoint(h: HostFunction, stmt: ApiStatement) -> None:
-    arguments = []
-    for symbol in stmt.inputs:
-        type_, words = type_of(symbol), h.words(h.describe(symbol))
-        arguments += [f"i64 {type_.dtype.itemsize}", f"i64 {type_.ndim}", f"ptr {words}"]
-    disjoint = h.call("i64", "sot_disjoint", *arguments)
-    h.require(h.out.value(f"icmp ne i64 {disjoint}, 0"), stmt.snapshot)
+    require_disjoint(h, stmt.inputs, stmt)

@@ -12,7 +12,7 @@ from sot_sir import CallStatement, Statement
 
 from .chains import Chain
 from .function import HostFunction
-from .groups import check_copies, iteration_shape, kernel_arguments, new_kernel, require_done
+from .groups import check_copies, iteration_shape, kernel_arguments, new_kernel, require_launched
 
 _gather_plan = cache(_machine.gather_plan)
 
@@ -42,7 +42,9 @@ def _launch_chain(h: HostFunction, stmt: Statement, chain: Chain) -> None:
         table = h.table([f"i64 {root}" for root in roots])
         steps += [f"ptr {each}" for each in (*_plan_and_arguments(h, step, nest), table)]
     arguments = f"ptr {h.words(arrays)}", f"i64 {len(numbers)}", f"ptr {h.words(steps)}"
-    require_done(h, h.call("i64", "sot_launch_chain", *arguments, f"i64 {len(chain.steps)}"), stmt)
+    require_launched(
+        h, h.call("i64", "sot_launch_chain", *arguments, f"i64 {len(chain.steps)}"), stmt
+    )
 
 
 def lower_step(h: HostFunction, stmt: Statement, chain: Chain, number: int) -> None:

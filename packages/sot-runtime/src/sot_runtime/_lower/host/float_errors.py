@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 
 from sot_runtime._lower.kernels import emit_op, llvm_type
+from sot_runtime._lower.kernels.float_flags import DIVIDE, INVALID, OVER, UNDER
 from sot_runtime._lower.kernels.ops import DType, Lanes, literal
+from sot_runtime._lower.kernels.ops.lanes import BOOL
 from sot_runtime._lower.llvm import FunctionText
-
-_DIVIDE, _OVER, _UNDER, _INVALID = 1, 2, 4, 8
-_BOOL = np.dtype(bool)
 
 _NEVER_FLAG = frozenset(
     """absolute ceil conjugate copysign fabs floor fmax fmin maximum minimum negative positive rint
@@ -78,7 +77,7 @@ class FloatWatch:
             if self._fuses and name in ("add", "subtract"):
                 name, floats = "fused", tuple(x for term in floats for x in self._factors(term))
             self.pending.append(_Operation(name, result, floats, width))
-            if name in _LOG_SUMS and self.watched & _OVER:
+            if name in _LOG_SUMS and self.watched & OVER:
                 difference = self._apply("subtract", width, *floats)
                 self.pending.append(_Operation("difference", difference, floats, width))
 
@@ -92,7 +91,7 @@ class FloatWatch:
 
     def _apply(self, op: str, width: int, *operands: Typed) -> Typed:
         values, dtypes = zip(*operands, strict=True)
-        dtype = dtypes[0] if op in ("fabs", "subtract") else _BOOL
+        dtype = dtypes[0] if op in ("fabs", "subtract") else BOOL
         result = emit_op(self._out, op, dtypes, dtype, values, width, plain=True)
         assert result is not None
         return result, dtype
@@ -101,12 +100,12 @@ class FloatWatch:
         if width == 1:
             return flags
         if self.mask is not None:
-            flags = self._apply("logical_and", width, flags, (self.mask, _BOOL))
+            flags = self._apply("logical_and", width, flags, (self.mask, BOOL))
         bits = self._out.value(f"bitcast <{width} x i1> {flags[0]} to i{width}")
-        return self._out.value(f"icmp ne i{width} {bits}, 0"), _BOOL
+        return self._out.value(f"icmp ne i{width} {bits}, 0"), BOOL
 
     def _either(self, flags: Sequence[Typed], width: int = 1) -> Typed:
-        found = flags[0] if flags else ("zeroinitializer", _BOOL)
+        found = flags[0] if flags else ("zeroinitializer", BOOL)
         for other in flags[1:]:
             found = self._apply("logical_or", width, found, other)
         return found
@@ -121,17 +120,17 @@ class FloatWatch:
     def _errors(self, operation: _Operation) -> Typed:
         """The lanes that have an error."""
         errors, name, width = [], operation.name, operation.width
-        if self.watched & _INVALID and name != "difference":
+        if self.watched & INVALID and name != "difference":
             is_nan = self._apply("isnan", width, operation.result)
             errors.append(
                 self._unexplained(operation, is_nan, *["isnan"] * (name not in _LOG_SUMS))
             )
-        infinite = _OVER if name in _NEVER_DIVIDE else _DIVIDE | _OVER
-        if self.watched & (infinite | _INVALID * (name == "floor_divide")):
+        infinite = OVER if name in _NEVER_DIVIDE else DIVIDE | OVER
+        if self.watched & (infinite | INVALID * (name == "floor_divide")):
             if name in _INFINITE_SECOND:
                 operation = replace(operation, operands=operation.operands[:1])
             # An infinity that comes of a zero is a division by zero, and no overflow.
-            causes = ["isinf"] if self.watched & _DIVIDE else ["isinf", "logical_not"]
+            causes = ["isinf"] if self.watched & DIVIDE else ["isinf", "logical_not"]
             errors.append(
                 self._unexplained(operation, self._apply("isinf", width, operation.result), *causes)
             )
@@ -183,7 +182,7 @@ class FloatWatch:
 
     def _underflow(self, operation: _Operation) -> Typed:
         if operation.name in _HIDDEN_UNDERFLOW:
-            return "true", _BOOL
+            return "true", BOOL
         dtype, width = operation.result[1], operation.width
         is_tiny = self._is_below(operation.result, width, np.finfo(dtype).tiny)
         if operation.name in _SERIES and dtype == np.float32:
@@ -193,7 +192,7 @@ class FloatWatch:
 
     def take_vectors(self) -> list[Typed]:
         """Leave the vector operations to the caller: none has erred if these results are finite."""
-        if self.watched & _UNDER:
+        if self.watched & UNDER:
             return []
         vectors = [operation for operation in self.pending if operation.width > 1]
         self.pending = [operation for operation in self.pending if operation.width == 1]
@@ -211,7 +210,7 @@ class FloatWatch:
         underflows = [
             self._underflow(operation)
             for operation in operations
-            if self.watched & _UNDER and operation.name not in _NEVER_UNDERFLOW
+            if self.watched & UNDER and operation.name not in _NEVER_UNDERFLOW
         ]
         examine, onward = out.new_label(), out.new_label()
         calm = self._apply("logical_not", 1, self._either(suspect + underflows))

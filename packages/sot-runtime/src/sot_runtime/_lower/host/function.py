@@ -28,7 +28,7 @@ RAISE = "raise"  # the label at which a pending exception leaves the function
 PYTHON_KINDS = {"b": "bool", "i": "int", "f": "float"}
 
 # Offsets of the fields of the native `Array`.
-_DATA, _WRITEABLE, _SHAPE, _STRIDES = 8, 16, 24, 88
+_DATA, WRITEABLE_FIELD, _SHAPE, _STRIDES = 8, 16, 24, 88
 
 Lowering: TypeAlias = Callable[["HostFunction", ApiStatement], str | None]
 LOWERINGS: dict[str, Lowering] = {}
@@ -43,6 +43,11 @@ def lowers(*names: str) -> Callable[[_Lowering], _Lowering]:
         return lowering
 
     return register
+
+
+def lower_statement(h: HostFunction, statement: ApiStatement) -> None:
+    if (value := LOWERINGS[statement.op.name](h, statement)) is not None:
+        h.values[statement.outputs[0]] = value
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,7 +237,7 @@ class HostFunction:
             known or self.word(pointer, _STRIDES + 8 * axis)
             for axis, known in enumerate(known_strides(type_))
         ]
-        data, writeable = self.word(pointer, _DATA, "ptr"), self.word(pointer, _WRITEABLE)
+        data, writeable = self.word(pointer, _DATA, "ptr"), self.word(pointer, WRITEABLE_FIELD)
         self.arrays[symbol] = ArrayValue(pointer, data, tuple(shape), tuple(strides), writeable)
 
     def size(self, handle: str, axis: int) -> str:

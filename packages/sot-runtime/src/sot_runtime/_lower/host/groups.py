@@ -15,6 +15,7 @@ from sot_symbolic import ArgSourceCtx, ShapeDimSource
 
 from .fastmath import known_float
 from .function import HostFunction, lowers
+from .native_calls import require_disjoint
 from .small_groups import SmallGroup, is_small
 
 
@@ -78,10 +79,7 @@ def _require_harmless_overlap(
     examine, onward = out.new_label(), out.new_label()
     out.line(f"br i1 {same_way}, label %{examine}, label %{onward}")
     out.start_block(examine)
-    size = f"i64 {type_of(target).dtype.itemsize}"
-    regions = [(size, "i64 1", f"ptr {h.words(h.describe(each))}") for each in (target, source)]
-    disjoint = h.call("i64", "sot_disjoint", *regions[0], *regions[1])
-    h.require(out.value(f"icmp ne i64 {disjoint}, 0"), stmt.snapshot)
+    require_disjoint(h, (target, source), stmt)
     out.line(f"br label %{onward}")
     out.start_block(onward)
 
@@ -120,7 +118,7 @@ def kernel_arguments(h: HostFunction, stmt: Statement, nest: LoopNest) -> list[s
     return [*words, *map(h.stored, nest.scalars)]
 
 
-def require_done(h: HostFunction, status: str, stmt: Statement) -> None:
+def require_launched(h: HostFunction, status: str, stmt: Statement) -> None:
     """A kernel that failed leaves like one that refused, so its exception meets the handlers."""
     h.require(h.out.value(f"icmp eq i64 {status}, 0"), stmt.snapshot)
 
@@ -136,7 +134,7 @@ def lower_group(h: HostFunction, stmt: CallStatement) -> None:
     results, scalar = h.reserve(8 * len(outputs)), h.reserve(8)
     launch, plan = _launcher(h, new_kernel(h, stmt, nest))
     pointers = pointer_to(plan), h.words(kernel_arguments(h, stmt, nest)), results, scalar
-    require_done(h, h.call("i64", launch, *(f"ptr {pointer}" for pointer in pointers)), stmt)
+    require_launched(h, h.call("i64", launch, *(f"ptr {pointer}" for pointer in pointers)), stmt)
     for index, symbol in enumerate(outputs):
         if is_array(symbol) and symbol not in stmt.outputs:  # reduced only for its warnings
             h.call("void", "sot_array_release", f"ptr {h.word(results, 8 * index, 'ptr')}")

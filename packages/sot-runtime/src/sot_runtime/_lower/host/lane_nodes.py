@@ -9,17 +9,17 @@ import numpy as np
 
 from sot_infermeta import DataLayout
 from sot_runtime._lower.kernels import WIDE_DTYPES, FloatPolicy, Load, LoopNest, Node
+from sot_runtime._lower.kernels.float_flags import DIVIDE, INVALID
 from sot_runtime._lower.kernels.nest import type_of
-from sot_runtime._lower.kernels.ops import DType
+from sot_runtime._lower.kernels.ops import DType, literal
+from sot_runtime._lower.kernels.ops.lanes import BOOL
 from sot_sir import Snapshot
 
 from .function import HostFunction
 from .lanes import Lanes, all_set, apply, join, splat, unpack
-from .scalars import checked_integer, evaluate, literal
+from .scalars import checked_integer, evaluate
 
-_DIVIDE, _INVALID = 1, 8
 _DIVISIONS = ("floor_divide", "remainder")
-_BOOL = np.dtype(bool)
 _UNROLLED_SUMS = 8  # NumPy's pairwise sum keeps this many partial sums
 _STRUCTURAL = ("load", "scalar", "cast", "where")
 
@@ -37,7 +37,7 @@ def _fits(node: Node, policy: FloatPolicy) -> bool:
     if node.dtype.kind not in "iu":
         return True
     if node.op in _DIVISIONS:  # a zero divisor leaves, which is too slow where it is expected
-        return bool(policy.watched & _DIVIDE)
+        return bool(policy.watched & DIVIDE)
     return node.op not in ("fmod", "reciprocal")
 
 
@@ -57,16 +57,16 @@ def fits_host(nest: LoopNest, policy: FloatPolicy) -> bool:
 
 def _require_convertible(h: HostFunction, x: Lanes, target: DType, at: Snapshot | None) -> None:
     """Leave if a float is beyond the integer through which the processor converts it."""
-    if h.policy.watched & _INVALID:
+    if h.policy.watched & INVALID:
         limit = literal(2.0 ** (8 * max(target.itemsize, 4) - 1), x.dtype)
         bound = splat(h, limit, x.dtype, x.width)
-        h.require(all_set(h, apply(h, "less", apply(h, "fabs", x), bound, dtype=_BOOL)), at)
+        h.require(all_set(h, apply(h, "less", apply(h, "fabs", x), bound, dtype=BOOL)), at)
 
 
 def _without_minus_one(h: HostFunction, divisors: Lanes) -> Lanes:
     """Dividing by 1 leaves the same remainder, and cannot overflow."""
     minus, plus = (splat(h, number, divisors.dtype, divisors.width) for number in ("-1", "1"))
-    return apply(h, "where", apply(h, "equal", divisors, minus, dtype=_BOOL), plus, divisors)
+    return apply(h, "where", apply(h, "equal", divisors, minus, dtype=BOOL), plus, divisors)
 
 
 def watch(h: HostFunction, op: str, result: Lanes, operands: Sequence[Lanes]) -> Lanes:

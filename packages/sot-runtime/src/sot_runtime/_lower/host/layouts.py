@@ -7,11 +7,16 @@ import numpy as np
 from sot_infermeta import DataLayout
 from sot_runtime._lower.kernels import ALWAYS_BATCHES, find_loop
 from sot_runtime._lower.kernels.nest import is_array, type_of
-from sot_runtime._lower.llvm import pointer_to
 from sot_sir import ApiStatement, Symbol
 
 from .function import HostFunction, lowers
-from .routines import integers, require_done, result_space, result_value
+from .native_calls import (
+    addresses,
+    integers,
+    require_done,
+    result_space,
+    result_value,
+)
 
 
 def _mask(h: HostFunction, mask: Symbol, rank: int) -> str:
@@ -35,11 +40,10 @@ def _request(h: HostFunction, stmt: ApiStatement) -> str:
     (x, *options), name, dtype = stmt.inputs, stmt.attr("ufunc"), stmt.attr("dtype")
     source, masks = type_of(x), list(filter(is_array, options))
     loop = find_loop(getattr(np, name), [dtype] * 3)
-    assert loop is not None
     initial = next((each for each in options if not is_array(each)), None)
     return h.words(
         [
-            *(f"ptr {pointer_to(address)}" for address in loop),
+            *addresses(loop),
             *integers(source.ndim, sum(1 << axis for axis in stmt.attr("axes"))),
             f"ptr {h.words(h.describe(x))}",
             *integers(ord(source.dtype.kind), source.dtype.itemsize),

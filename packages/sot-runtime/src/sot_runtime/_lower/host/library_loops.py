@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from sot_runtime._lower.kernels.float_flags import INVALID
 from sot_runtime._lower.kernels.library import SAMPLERS, find_sampler, linalg_loop_name
 from sot_runtime._lower.kernels.nest import is_array, type_of
-from sot_runtime._lower.llvm import pointer_to
 from sot_runtime._lower.small_linalg import fastest_loop
 from sot_sir import ApiStatement, Symbol
 
 from .function import HostFunction, lowers
-from .routines import count, integers, loop_steps, require_done, result_space, result_value
-
-_INVALID = 8  # the float flag by which NumPy's loops report a singular matrix
-
-
-def _address(number: int) -> str:
-    return f"ptr {pointer_to(number)}"
+from .native_calls import (
+    addresses,
+    count,
+    integers,
+    loop_steps,
+    require_done,
+    result_space,
+    result_value,
+)
 
 
 def batch_shape(h: HostFunction, operands: Sequence[Symbol]) -> list[str]:
@@ -59,7 +61,7 @@ def run_batched(
     status = h.call(
         "i64",
         "sot_batched_loop",
-        *map(_address, loop),
+        *addresses(loop),
         f"i64 {len(pointers)}",
         f"ptr {h.words([f'ptr {pointer}' for pointer in pointers])}",
         f"ptr {h.words(integers(run, *sizes))}",
@@ -82,7 +84,8 @@ def _linalg(h: HostFunction, stmt: ApiStatement) -> str | None:
     ranks += [0, 0] if name == "slogdet" else [len(result)]
     cores = [[True] * min(rank, 2) for rank in ranks]
     sizes = last if name == "solve" else last[:1]
-    watched = h.policy.watched if name in ("det", "slogdet") else _INVALID
+    # NumPy's other loops report a singular matrix by that flag.
+    watched = h.policy.watched if name in ("det", "slogdet") else INVALID
     widths = [type_.shape[-1].constant for type_ in types]
     loop = fastest_loop(name, widths[0], widths[-1] if name == "solve" else 1)
     out = result_space(h, stmt, [*batch_shape(h, stmt.inputs), *result])
@@ -98,7 +101,7 @@ def _draw(h: HostFunction, stmt: ApiStatement) -> str | None:
     assert sampler is not None
     bits = [h.out.value(f"bitcast {h.stored(parameter)} to i64") for parameter in (a, b)]
     numbers = integers(SAMPLERS[method][1], *bits, count(h, shape))
-    arguments = f"ptr {h.values[generator]}", _address(sampler), *numbers, f"ptr {out}"
+    arguments = f"ptr {h.values[generator]}", *addresses([sampler]), *numbers, f"ptr {out}"
     status = h.call("i64", "sot_draw", *arguments)
     require_done(h, status, stmt)
     return result_value(h, stmt, out)

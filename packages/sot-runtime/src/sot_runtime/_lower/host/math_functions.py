@@ -7,9 +7,8 @@ import struct
 from collections.abc import Sequence
 from functools import reduce
 
-import numpy as np
-
 from sot_runtime._lower.kernels.ops import DType, Lanes, libm
+from sot_runtime._lower.kernels.ops.lanes import DOUBLE, INT
 from sot_runtime._lower.llvm import has_fma
 from sot_sir import ApiStatement, Snapshot
 
@@ -17,7 +16,6 @@ from .fastmath import MATH_IN_LINE, is_whole_power
 from .function import HostFunction, lowers
 from .scalars import checked, evaluate, operands_of
 
-_INT, _FLOAT = np.dtype(np.int64), np.dtype(np.float64)
 _GENERATED = ("sqrt", "fabs", "copysign", "fmod")
 
 
@@ -44,12 +42,12 @@ def _without_error(
 
 def _whole_power(h: HostFunction, base: str, exponent: str, at: Snapshot | None) -> str:
     """By squaring. The result needs the last square, so that overflows only if it does."""
-    out, x = h.out, Lanes(h.out, _INT, 1, strict=False)
+    out, x = h.out, Lanes(h.out, INT, 1, strict=False)
     if exponent.isdigit():
         value = "1"
         for bit in f"{int(exponent):b}":
-            value = checked(h, "mul", _INT, value, value, at)
-            value = checked(h, "mul", _INT, value, base, at) if bit == "1" else value
+            value = checked(h, "mul", INT, value, value, at)
+            value = checked(h, "mul", INT, value, base, at) if bit == "1" else value
         return value
     h.require(x.compare("ge", exponent, "0"), at)
     before, loop, latch, done = out.current_label, *(out.new_label() for _ in range(3))
@@ -61,12 +59,12 @@ def _whole_power(h: HostFunction, base: str, exponent: str, at: Snapshot | None)
         for first, name in zip(("1", base, exponent), following, strict=True)
     )
     value = checked(
-        h, "mul", _INT, value, x.select(x.truth(x.binary("and", bits, "1")), square, "1"), at
+        h, "mul", INT, value, x.select(x.truth(x.binary("and", bits, "1")), square, "1"), at
     )
     bits, onward = x.binary("lshr", bits, "1"), out.new_label()
     out.line(f"br i1 {x.truth(bits)}, label %{onward}, label %{done}")
     out.start_block(onward)
-    square = checked(h, "mul", _INT, square, square, at)
+    square = checked(h, "mul", INT, square, square, at)
     out.line(f"br label %{latch}")
     out.start_block(latch)
     for name, each in zip(following, (value, square, bits), strict=True):
@@ -77,7 +75,7 @@ def _whole_power(h: HostFunction, base: str, exponent: str, at: Snapshot | None)
 
 
 def _real_power(x: Lanes, base: str, exponent: str) -> str:
-    if x.dtype != _FLOAT or not exponent.startswith("0x"):
+    if x.dtype != DOUBLE or not exponent.startswith("0x"):
         return x.libm("pow", base, exponent)
     return libm.power(x, base, struct.unpack(">d", bytes.fromhex(exponent[2:]))[0])
 
@@ -85,7 +83,7 @@ def _real_power(x: Lanes, base: str, exponent: str) -> str:
 @lowers("py_pow", "scalar_power")
 def _power(h: HostFunction, stmt: ApiStatement) -> str:
     values, _, dtype = operands_of(h, stmt)
-    if dtype == _INT:
+    if dtype == INT:
         return _whole_power(h, values[0], values[1], stmt.snapshot)
     if is_whole_power(h, values[1]):
         value = evaluate(h, "power", [dtype] * 2, dtype, values)
@@ -114,11 +112,11 @@ def _hypot(h: HostFunction, x: Lanes, values: Sequence[str]) -> str:
 
 @lowers("py_math")
 def _math(h: HostFunction, stmt: ApiStatement) -> str:
-    name, values, x = stmt.attr("name"), operands_of(h, stmt)[0], Lanes(h.out, _FLOAT, 1, False)
+    name, values, x = stmt.attr("name"), operands_of(h, stmt)[0], Lanes(h.out, DOUBLE, 1, False)
     if name == "hypot":  # it overflows in silence
         return _hypot(h, x, values)
     if name in _GENERATED or (h.options.fastmath and name in MATH_IN_LINE):
-        value = evaluate(h, name, [_FLOAT] * len(values), _FLOAT, values)
+        value = evaluate(h, name, [DOUBLE] * len(values), DOUBLE, values)
     else:
         value = _real_power(x, *values) if name == "pow" else x.libm(name, *values)
-    return _without_error(h, _FLOAT, value, values, stmt.snapshot)
+    return _without_error(h, DOUBLE, value, values, stmt.snapshot)

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from sot_runtime._lower.kernels import find_loop, llvm_type
+from sot_runtime._lower.kernels.float_flags import UNDER
 from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.llvm import pointer_to
 from sot_runtime._lower.product_orders import Order, Product, evaluate_tree, find_order
@@ -29,11 +30,10 @@ from .lanes import (
     type_suffix,
 )
 from .library_loops import batch_shape, run_batched
-from .routines import count, integers, loop_steps, require_done, result_space, result_value
+from .native_calls import count, integers, loop_steps, require_done, result_space, result_value
 from .scalars import load_lanes, store_lanes
 
 _MAX_TERMS = 16
-_UNDERFLOW = 4
 # The options of `sot_product`, beside the watched flags.
 _AS_DOT, _FLOATS = 16, {np.dtype(np.float32): 32, np.dtype(np.float64): 64}
 
@@ -95,7 +95,7 @@ class _Multiplication:
     def lower(self) -> str | None:
         h, (m, _, p) = self._h, self._sizes
         # Every other error shows in the result.
-        is_shown = not h.policy.watched & _UNDERFLOW
+        is_shown = not h.policy.watched & UNDER
         order = self._order() if is_shown else None
         if self._batch:
             out = result_space(h, self._stmt, self._shape)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
@@ -11,7 +10,19 @@ from sot_infermeta import DataLayout
 from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_sir import ApiStatement, Symbol
 
-from .function import ArrayValue, HostFunction, lowers
+from .function import HostFunction, lowers
+from .native_calls import (
+    count,
+    elements,
+    integers,
+    loop_steps,
+    operand,
+    require_c_order,
+    require_done,
+    result_space,
+    result_value,
+    scalar_space,
+)
 from .small_routines import lower_small_gather
 
 # In the order of the native `Update`.
@@ -20,71 +31,13 @@ _UPDATES = ("assign", "add", "subtract", "multiply", "maximum", "minimum")
 _SEARCHES_IN_STEP = np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0"
 
 
-def integers(*values: object) -> list[str]:
-    return [f"i64 {value}" for value in values]
-
-
-def count(h: HostFunction, shape: Sequence[str]) -> str:
-    return reduce(h.multiply, shape, "1")
-
-
-def loop_steps(h: HostFunction, array: ArrayValue) -> list[str]:
-    """NumPy gives a loop the stride 0 for an axis of size 1, which decides its way through BLAS."""
-    steps = []
-    for size, stride in zip(array.shape, array.strides, strict=True):
-        if size.startswith("%"):
-            single = h.out.value(f"icmp eq i64 {size}, 1")
-            stride = h.out.value(f"select i1 {single}, i64 0, i64 {stride}")
-        steps.append("0" if size == "1" else stride)
-    return steps
-
-
-def require_done(h: HostFunction, status: str, stmt: ApiStatement) -> None:
-    h.require(h.out.value(f"icmp ne i64 {status}, 0"), stmt.snapshot)
-
-
-def result_space(h: HostFunction, stmt: ApiStatement, shape: Sequence[str]) -> str:
-    """Where a routine writes the statement's result, which is a scalar if it has no shape."""
-    (result,) = stmt.outputs
-    if not is_array(result):
-        return h.reserve(type_of(result).dtype.itemsize)
-    h.allocate(result, shape, stmt.snapshot)
-    return h.arrays[result].data
-
-
-def result_value(h: HostFunction, stmt: ApiStatement, space: str) -> str | None:
-    (result,) = stmt.outputs
-    return None if is_array(result) else h.from_memory(space, type_of(result).dtype)
-
-
-def operand(h: HostFunction, array: Symbol) -> str:
-    return f"ptr {h.words(h.describe(array))}"
-
-
-def _require_c_order(array: Symbol) -> None:
-    if type_of(array).layout is not DataLayout.C:
-        raise ValueError(f"a routine needs {array} in C order")
-
-
-def _scalar_space(h: HostFunction, scalar: Symbol) -> str:
-    return h.store_words(h.reserve(type_of(scalar).dtype.itemsize), [h.stored(scalar)])
-
-
-def elements(h: HostFunction, symbol: Symbol) -> tuple[str, tuple[str, ...]]:
-    """The address and shape of a scalar, or of an array in C order."""
-    if not is_array(symbol):
-        return _scalar_space(h, symbol), ()
-    _require_c_order(symbol)
-    return h.arrays[symbol].data, h.arrays[symbol].shape
-
-
 def _picks(h: HostFunction, x: Symbol, indices: Sequence[Symbol]) -> list[str]:
     """The arguments that gathers and scatters begin with."""
     words = []
     for index in indices:
         array = h.arrays[index]
         if len(array.shape) > 1:
-            _require_c_order(index)
+            require_c_order(index)
         words += [f"ptr {array.data}", f"i64 {array.strides[0] if len(array.shape) == 1 else 8}"]
     return [
         *integers(type_of(x).dtype.itemsize, type_of(x).ndim),
@@ -119,7 +72,7 @@ def _source(h: HostFunction, values: Symbol, rank: int) -> str:
     if is_array(values):
         data, strides = h.arrays[values].data, loop_steps(h, h.arrays[values])
     else:
-        data, strides = _scalar_space(h, values), ["0"] * rank
+        data, strides = scalar_space(h, values), ["0"] * rank
     return f"ptr {h.words([f'ptr {data}', *integers(*strides)])}"
 
 
@@ -142,7 +95,7 @@ def _selection(h: HostFunction, x: Symbol, mask: Symbol, selected: Symbol) -> li
     """The arguments that the routines for masks begin with. The mask's axes count as one."""
     array, (data, spanned) = h.arrays[x], elements(h, mask)
     if len(spanned) > 1:
-        _require_c_order(x)
+        require_c_order(x)
     shape = [count(h, spanned), *array.shape[len(spanned) :]]
     strides = list(array.strides[len(spanned) - 1 :])
     if type_of(x).layout is DataLayout.C:  # where an axis of size 1 may have any stride
@@ -187,7 +140,7 @@ def _view_or_copy(h: HostFunction, stmt: ApiStatement) -> None:
 @lowers("nonzero")
 def _nonzero(h: HostFunction, stmt: ApiStatement) -> None:
     (mask,) = stmt.inputs
-    _require_c_order(mask)
+    require_c_order(mask)
     _own_result(h, stmt, "sot_nonzero", f"i64 {type_of(mask).ndim}", operand(h, mask))
 
 

@@ -8,17 +8,16 @@ import numpy as np
 
 from sot_infermeta import ValueKind, all_ops
 from sot_runtime._lower.kernels import emit_op, find_loop, llvm_type
+from sot_runtime._lower.kernels.float_flags import OVER
 from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.kernels.ops import DType, has_vector_code, literal
+from sot_runtime._lower.kernels.ops.lanes import BOOL, DOUBLE, INT
 from sot_runtime._lower.llvm import pointer_to
 from sot_sir import ApiStatement, Snapshot
 
 from .fastmath import relaxed_value
 from .function import LIKELY, HostFunction, lowers, memory_type, value_type
 
-__all__ = ["call_loop", "checked_integer", "evaluate", "literal", "load_lanes", "store_lanes"]
-
-_BOOL, _INT, _FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 _EXACT_IN_FLOAT = 2**53
 _MEMO_BITS = 5
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64  # spreads similar keys over the table
@@ -187,7 +186,7 @@ def _watched(h: HostFunction, stmt: ApiStatement, op: str) -> str:
 def _ufunc(h: HostFunction, stmt: ApiStatement) -> str:
     values, dtypes, result = operands_of(h, stmt)
     if result.kind in "iu" and dtypes[0] == result:
-        wraps = not h.policy.watched & 2
+        wraps = not h.policy.watched & OVER
         if (
             value := checked_integer(h, stmt.op.name, result, values, stmt.snapshot, wraps)
         ) is not None:
@@ -216,7 +215,7 @@ def _foreign_ufunc(h: HostFunction, stmt: ApiStatement) -> str:
 def _cast(h: HostFunction, stmt: ApiStatement) -> str:
     (value,), (source,), target = operands_of(h, stmt)
     is_python = type_of(stmt.inputs[0]).kind is ValueKind.PYTHON_SCALAR
-    if is_python and source == _INT and target.kind in "iu" and target != _INT:
+    if is_python and source == INT and target.kind in "iu" and target != INT:
         limits = np.iinfo(target)
         _within(h, value, limits.min, min(limits.max, 2**63 - 1), stmt.snapshot)
     return _watched(h, stmt, "cast")
@@ -225,22 +224,22 @@ def _cast(h: HostFunction, stmt: ApiStatement) -> str:
 @lowers("per_item")
 def _per_item(h: HostFunction, stmt: ApiStatement) -> str:
     values, dtypes, result = operands_of(h, stmt)
-    wide = [evaluate(h, "cast", [d], _FLOAT, [v]) for v, d in zip(values, dtypes, strict=True)]
+    wide = [evaluate(h, "cast", [d], DOUBLE, [v]) for v, d in zip(values, dtypes, strict=True)]
     return evaluate(
-        h, "cast", [_FLOAT], result, [evaluate(h, "divide", [_FLOAT] * 2, _FLOAT, wide)]
+        h, "cast", [DOUBLE], result, [evaluate(h, "divide", [DOUBLE] * 2, DOUBLE, wide)]
     )
 
 
 @lowers("py_cast")
 def _python_cast(h: HostFunction, stmt: ApiStatement) -> str:
     (value,), (source,), target = operands_of(h, stmt)
-    if target == _INT and source.kind == "f":
+    if target == INT and source.kind == "f":
         size = evaluate(h, "fabs", [source], source, [value])
         h.require(
-            evaluate(h, "less", [source] * 2, _BOOL, [size, literal(2.0**63, source)]),
+            evaluate(h, "less", [source] * 2, BOOL, [size, literal(2.0**63, source)]),
             stmt.snapshot,
         )
-    elif target == _INT and source == np.uint64:
+    elif target == INT and source == np.uint64:
         h.require(h.out.value(f"icmp sge i64 {value}, 0"), stmt.snapshot)
     return evaluate(h, "cast", [source], target, [value])
 
@@ -249,14 +248,14 @@ def _python_cast(h: HostFunction, stmt: ApiStatement) -> str:
 def _python_operator(h: HostFunction, stmt: ApiStatement) -> str:
     op, at = AS_UFUNC[stmt.op.name.removeprefix("py_")], stmt.snapshot
     values, dtypes, result = operands_of(h, stmt)
-    if op == "divide" and dtypes[0] == _INT:
+    if op == "divide" and dtypes[0] == INT:
         for value in values:  # beyond this, Python rounds the exact quotient once
             _within(h, value, -_EXACT_IN_FLOAT, _EXACT_IN_FLOAT, at)
-        values = [evaluate(h, "cast", [_INT], _FLOAT, [value]) for value in values]
-        dtypes = [_FLOAT, _FLOAT]
-    if dtypes[0] == _FLOAT and op in _DIVISIONS:
+        values = [evaluate(h, "cast", [INT], DOUBLE, [value]) for value in values]
+        dtypes = [DOUBLE, DOUBLE]
+    if dtypes[0] == DOUBLE and op in _DIVISIONS:
         h.require(h.out.value(f"fcmp une double {values[1]}, 0.0"), at)
-    elif result == _INT and (exact := checked_integer(h, op, _INT, values, at, wraps=False)):
+    elif result == INT and (exact := checked_integer(h, op, INT, values, at, wraps=False)):
         return exact
     return evaluate(h, op, dtypes, result, values)
 
@@ -266,9 +265,9 @@ def _shift(h: HostFunction, stmt: ApiStatement) -> str:
     (value, count), dtypes, _ = operands_of(h, stmt)
     h.require(h.out.value(f"icmp sge i64 {count}, 0"), stmt.snapshot)
     if stmt.op.name == "py_rshift":
-        return evaluate(h, "right_shift", dtypes, _INT, [value, count])
-    shifted = evaluate(h, "left_shift", dtypes, _INT, [value, count])
-    restored = evaluate(h, "right_shift", dtypes, _INT, [shifted, count])
+        return evaluate(h, "right_shift", dtypes, INT, [value, count])
+    shifted = evaluate(h, "left_shift", dtypes, INT, [value, count])
+    restored = evaluate(h, "right_shift", dtypes, INT, [shifted, count])
     h.require(h.out.value(f"icmp eq i64 {restored}, {value}"), stmt.snapshot)
     return shifted
 

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from functools import reduce
-
 import numpy as np
 
 from sot_runtime._lower.kernels import find_loop
 from sot_runtime._lower.kernels.library import find_fourier_loop
-from sot_runtime._lower.kernels.nest import is_array, type_of
-from sot_runtime._lower.llvm import pointer_to
+from sot_runtime._lower.kernels.nest import type_of
 from sot_sir import ApiStatement
 
 from .function import ArrayValue, HostFunction, lowers
-from .routines import count, elements, integers, operand, require_done, result_space
+from .native_calls import (
+    addresses,
+    count,
+    elements,
+    integers,
+    operand,
+    require_done,
+    result_space,
+    result_value,
+)
 from .small_routines import lower_small_accumulate, lower_small_arg_reduce
 
 _SCANS = {"add": 1, "multiply": 2}
@@ -21,24 +27,22 @@ _SCANS = {"add": 1, "multiply": 2}
 
 def _split(h: HostFunction, array: ArrayValue, axis: int) -> str:
     runs = array.shape[:axis], array.shape[axis : axis + 1], array.shape[axis + 1 :]
-    return "ptr " + h.words([f"i64 {reduce(h.multiply, run, '1')}" for run in runs])
+    return "ptr " + h.words(integers(*(count(h, run) for run in runs)))
 
 
 @lowers("arg_reduce")
 def _arg_reduce(h: HostFunction, stmt: ApiStatement) -> str | None:
-    (source,), (result,), axis = stmt.inputs, stmt.outputs, stmt.attr("axis")
+    (source,), axis = stmt.inputs, stmt.attr("axis")
     if lower_small_arg_reduce(h, stmt):
         return None
     array = h.arrays[source]
     h.require(h.out.value(f"icmp ne i64 {array.shape[axis]}, 0"), stmt.snapshot)
-    if is_array(result):
-        kept = ["1"] * stmt.attr("keepdims")
-        h.allocate(result, [*array.shape[:axis], *kept, *array.shape[axis + 1 :]], stmt.snapshot)
-    positions = h.arrays[result].data if is_array(result) else h.reserve(8)
+    kept = ["1"] * stmt.attr("keepdims")
+    positions = result_space(h, stmt, [*array.shape[:axis], *kept, *array.shape[axis + 1 :]])
     what = f"i64 {type_of(source).dtype.num}", f"i64 {int(stmt.attr('largest'))}"
     where = _split(h, array, axis), f"ptr {array.data}", f"ptr {positions}"
     h.call("void", "sot_arg_reduce", *what, *where)
-    return None if is_array(result) else h.word(positions, 0)
+    return result_value(h, stmt, positions)
 
 
 @lowers("accumulate")
@@ -53,25 +57,20 @@ def _accumulate(h: HostFunction, stmt: ApiStatement) -> None:
         "sot_accumulate",
         f"i64 {dtype.num}",
         f"i64 {_SCANS.get(name, 0) if dtype.kind in 'iuf' else 0}",
-        *_addresses(find_loop(getattr(np, name), [dtype] * 3)),
+        *addresses(find_loop(getattr(np, name), [dtype] * 3)),
         _split(h, array, stmt.attr("axis")),
         f"ptr {array.data}",
         f"ptr {h.arrays[result].data}",
         f"i64 {h.policy.watched}",
     )
-    h.require(h.out.value(f"icmp ne i64 {is_calm}, 0"), stmt.snapshot)
-
-
-def _addresses(loop: tuple[int, int] | None) -> list[str]:
-    assert loop is not None
-    return [f"ptr {pointer_to(number)}" for number in loop]
+    require_done(h, is_calm, stmt)
 
 
 @lowers("reduce_segments")
 def _reduce_segments(h: HostFunction, stmt: ApiStatement) -> None:
     x, starts = stmt.inputs
     dtype, out = type_of(x).dtype, result_space(h, stmt, h.arrays[starts].shape)
-    arguments = _addresses(find_loop(getattr(np, stmt.attr("ufunc")), [dtype] * 3))
+    arguments = addresses(find_loop(getattr(np, stmt.attr("ufunc")), [dtype] * 3))
     arguments += [f"i64 {dtype.itemsize}", operand(h, x), operand(h, starts), f"ptr {out}"]
     status = h.call("i64", "sot_reduce_segments", *arguments, f"i64 {h.policy.watched}")
     require_done(h, status, stmt)
@@ -93,12 +92,12 @@ def _fourier(h: HostFunction, stmt: ApiStatement) -> None:
     dtypes = [type_of(each).dtype for each in (x, factor, *stmt.outputs)]
     if name == "rfft":
         is_odd = h.out.value(f"trunc i64 {length} to i1")
-        loops = (_addresses(find_fourier_loop(f"rfft_n_{n}", dtypes)) for n in ("odd", "even"))
+        loops = (addresses(find_fourier_loop(f"rfft_n_{n}", dtypes)) for n in ("odd", "even"))
         choices = map(", ".join, zip(*loops, strict=True))
         arguments = ["ptr " + h.out.value(f"select i1 {is_odd}, {each}") for each in choices]
         length = h.out.value(f"add i64 {h.out.value(f'lshr i64 {length}, 1')}, 1")
     else:
-        arguments = _addresses(find_fourier_loop(name, dtypes))
+        arguments = addresses(find_fourier_loop(name, dtypes))
     before, after = shape[:axis], shape[axis + 1 :]
     out = result_space(h, stmt, [*before, length, *after])
     split = count(h, before), shape[axis], count(h, after)

@@ -14,6 +14,7 @@ import numpy as np
 from sot_runtime._lower.kernels import NATIVE_DTYPES
 from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.kernels.ops import DType
+from sot_runtime._lower.kernels.ops.lanes import BOOL, INT
 from sot_sir import ApiStatement
 
 from .function import MAX_SMALL_ELEMENTS, HostFunction
@@ -35,7 +36,6 @@ from .scalars import load_lanes
 from .small_groups import load_spread, slices_along
 
 _MAX_STEPS = 16
-_BOOL, _INTP = np.dtype(bool), np.dtype(np.intp)
 
 
 def _fits(shape: tuple[int, ...], dtype: DType) -> bool:
@@ -51,13 +51,13 @@ def lower_small_arg_reduce(h: HostFunction, stmt: ApiStatement) -> bool:
     best, *others = slices_along(
         h, load_spread(h, source, shape), shape, [stmt.attr("axis") % len(shape)]
     )
-    position = splat(h, "0", _INTP, best.width)
+    position = splat(h, "0", INT, best.width)
     no_better = "less_equal" if stmt.attr("largest") else "greater_equal"
     for index, term in enumerate(others, start=1):
-        stays = apply(h, no_better, term, best, dtype=_BOOL)
-        stays = apply(h, "logical_or", stays, apply(h, "isnan", best, dtype=_BOOL))
+        stays = apply(h, no_better, term, best, dtype=BOOL)
+        stays = apply(h, "logical_or", stays, apply(h, "isnan", best, dtype=BOOL))
         best = apply(h, "where", stays, best, term)
-        position = apply(h, "where", stays, position, splat(h, str(index), _INTP, best.width))
+        position = apply(h, "where", stays, position, splat(h, str(index), INT, best.width))
     define(h, result, position, stmt.snapshot)
     return True
 
@@ -91,11 +91,11 @@ def lower_small_gather(h: HostFunction, stmt: ApiStatement) -> bool:
     positions = []
     for symbol, length in zip(indices, array.shape, strict=False):
         index = pick(h, load_spread(h, symbol, picks), range(math.prod(picks)))
-        zero, size = (splat(h, number, _INTP, index.width) for number in ("0", length))
-        is_negative = apply(h, "less", index, zero, dtype=_BOOL)
+        zero, size = (splat(h, number, INT, index.width) for number in ("0", length))
+        is_negative = apply(h, "less", index, zero, dtype=BOOL)
         index = apply(h, "where", is_negative, apply(h, "add", index, size), index)
         unsigned = (each._replace(dtype=np.dtype(np.uintp)) for each in (index, size))
-        h.require(all_set(h, apply(h, "less", *unsigned, dtype=_BOOL)), stmt.snapshot)
+        h.require(all_set(h, apply(h, "less", *unsigned, dtype=BOOL)), stmt.snapshot)
         positions.append([each.value for each in unpack(h, index)])
     parts = []
     for position in zip(*positions, strict=True):

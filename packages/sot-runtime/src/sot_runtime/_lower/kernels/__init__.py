@@ -5,10 +5,10 @@ as one function over a tile (`tile`, `ops`). The native driver runs that functio
 (`kernel`), and calls back to have NumPy give any warnings (`replay`).
 """
 
+from sot_runtime._lower.kernels.float_flags import FloatPolicy
 from sot_runtime._lower.kernels.kernel import (
     ALWAYS_BATCHES,
     BUFFER_SIZE,
-    FloatPolicy,
     Kernel,
     find_loop,
 )

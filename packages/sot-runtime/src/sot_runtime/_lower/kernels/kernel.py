@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from sot_infermeta import get_op
+from sot_runtime._lower.kernels.float_flags import FloatPolicy
 from sot_runtime._lower.kernels.form import read_form
 from sot_runtime._lower.kernels.nest import (
     INSIDE_NUMPY,
@@ -37,14 +38,6 @@ ALWAYS_BATCHES = np.lib.NumpyVersion(np.__version__) < "2.3.0"  # even with noth
 _BYTE_COST = 0.03
 _NUMPY_LOOP_COST = 1.5
 _REDUCTION_COST = 0.15
-
-
-@dataclass(frozen=True, slots=True)
-class FloatPolicy:
-    """What `numpy.errstate` and the warning filters make of float flags."""
-
-    watched: int  # those not ignored: 1 divide, 2 over, 4 under, 8 invalid
-    interrupts: bool  # whether one could raise an exception or call back
 
 
 def find_loop(ufunc: np.ufunc, dtypes: Sequence[DType]) -> tuple[int, int] | None:

@@ -12,6 +12,7 @@ from sot_runtime._lower.kernels.ops import emit_op, fast
 from sot_runtime._lower.kernels.schedule import Schedule, Stage
 from sot_runtime._lower.kernels.vectors import Vectors
 from sot_runtime._lower.llvm import FunctionText, vector_bits
+from sot_runtime._lower.text_loop import TextLoop
 
 NAME = "tile"
 
@@ -49,28 +50,6 @@ def _field(out: FunctionText, slot: int, name: str) -> str:
 
 def _extent(out: FunctionText, axis: int) -> str:
     return out.value(f"load i64, ptr {out.value(f'getelementptr i64, ptr %box, i64 {axis}')}")
-
-
-class _Loop:
-    """A loop that runs at least once, and the values that it carries."""
-
-    def __init__(self, out: FunctionText) -> None:
-        self.out, self._before, self._header = out, out.current_label, out.new_label()
-        out.line(f"br label %{self._header}")
-        out.start_block(self._header)
-        self._lines: dict[str, int] = {}
-
-    def carry(self, type_: str, first: str) -> str:
-        name = self.out.value(f"phi {type_} [{first}, %{self._before}]")
-        self._lines[name] = len(self.out.lines) - 1
-        return name
-
-    def close(self, again: str, following: dict[str, str]) -> None:
-        out, after = self.out, self.out.new_label()
-        for name, value in following.items():
-            out.lines[self._lines[name]] += f", [{value}, %{out.current_label}]"
-        out.line(f"br i1 {again}, label %{self._header}, label %{after}")
-        out.start_block(after)
 
 
 class _StageWriter:
@@ -120,7 +99,7 @@ class _StageWriter:
             body()
             return
         out, count = self.out, _extent(self.out, axis)
-        loop = _Loop(out)
+        loop = TextLoop(out)
         left, self.done = loop.carry("i64", count), loop.carry("i64", self.done)
         done, operands = self.done, len(self.form.accesses)
         rows = {slot: loop.carry("ptr", row) for slot, row in self.rows.items() if slot < operands}
@@ -140,7 +119,7 @@ class _StageWriter:
         last = out.value(f"sub i64 {self.columns}, {self.width}")
         writes = [(self.vectors(index), index, slot) for index, slot in self.stage.writes]
 
-        loop = _Loop(out)
+        loop = TextLoop(out)
         position = loop.carry("i64", "0")
         # A store in place comes one trip late, after the loads of the vector that may overlap it.
         # The first trip has nothing to store, and aims at spare memory.

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sot_runtime._decode import Opcode, suspends
+from sot_runtime._lower.kernels.float_flags import FLAGS, UNDER
 
 from ..core.exits import Then
 from ..core.registry import translates
@@ -19,7 +20,6 @@ from ..core.tracer import Tracer
 from ..core.values import NONE, Composite, Const, Record, Ref, Value, is_none
 from .elementwise import declared_ufuncs
 
-_FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
 _MODES = (None, "ignore", "warn", "raise", "call", "print", "log")
 
 
@@ -51,12 +51,12 @@ def _make(t: Tracer, /, **settings: Value) -> Value | None:
     modes: dict[str, str | None] = {}
     for name, value in settings.items():
         known = t.specialise(value)
-        if name not in (*_FLAGS, "all") or known is None:
+        if name not in (*FLAGS, "all") or known is None:
             return None
         if not isinstance(known.value, str | None) or known.value not in _MODES:
             return None
         modes[name] = known.value
-    by_flag = {bit: modes.get(name) or modes.get("all") for name, bit in _FLAGS.items()}
+    by_flag = {bit: modes.get(name) or modes.get("all") for name, bit in FLAGS.items()}
     ignored = sum(bit for bit, mode in by_flag.items() if mode == "ignore")
     watched = sum(bit for bit, mode in by_flag.items() if mode not in (None, "ignore"))
     # The guard on the state at entry covers the warning filters only if some flag warns then.
@@ -129,4 +129,4 @@ def may_report_underflow(t: Tracer) -> bool:
     """Whether the state on entry, or any manager made since, could make an underflow matter."""
     managers = [r.static for r in t.state.heap.values() if isinstance(r.static, _Manager)]
     masks = [t.policy.watched, *(manager.watched for manager in managers)]
-    return any(mask & _FLAGS["under"] for mask in masks)
+    return any(mask & UNDER for mask in masks)

@@ -9,10 +9,10 @@ from typing import Protocol
 
 from sot_runtime._lower.kernels import llvm_type
 from sot_runtime._lower.kernels.nest import type_of
-from sot_sir import ApiStatement, Symbol
+from sot_sir import Symbol
 from sot_symbolic import Add, DimExpr, Mul, Negative
 
-from ..function import LIKELY, LOWERINGS, HostFunction, value_type
+from ..function import LIKELY, HostFunction, lower_statement, value_type
 from .body import MAX_TRIPS, Body, Form
 
 _LONGEST_PAUSE = 64
@@ -35,11 +35,6 @@ class Variable:
 
 def variables_for(h: HostFunction, symbols: Iterable[Symbol]) -> dict[Symbol, Variable]:
     return {symbol: Variable(h, value_type(type_of(symbol))) for symbol in symbols}
-
-
-def lower_scalar(h: HostFunction, statement: ApiStatement) -> None:
-    if (value := LOWERINGS[statement.op.name](h, statement)) is not None:
-        h.values[statement.outputs[0]] = value
 
 
 class Plan(Protocol):
@@ -118,7 +113,7 @@ class Run:
                     h.values[symbol] = self.value(body.forms[symbol].start)
                 elif symbol in body.same:
                     h.values[symbol] = h.values[body.same[symbol]]
-            lower_scalar(h, statement)
+            lower_statement(h, statement)
         h.settle_floats()
         h.values.update((symbol, h.values[first]) for symbol, first in body.same.items())
         for name in body.bounds:

@@ -11,10 +11,11 @@ from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.kernels.ops import Lanes
 from sot_sir import ApiStatement, Block, Branch, Jump, Loop, Symbol
 
+from ..function import lower_statement
 from .body import Body, indices_of
 from .costs import cost_of
 from .divergence import EVERY_LANE, Divergence, Path, lanes_of
-from .entry import Run, Variable, lower_scalar
+from .entry import Run, Variable
 from .vector_memory import VectorMemory, iota
 from .vector_ops import ALL, INT, NONE, VectorOps, has_lanes
 
@@ -297,7 +298,7 @@ class Lockstep:
     def _on_first_lane(self, statement: ApiStatement, step: int) -> None:
         h, ops = self._h, self._ops
         if not step or statement.op.name != "index":
-            lower_scalar(h, statement)
+            lower_statement(h, statement)
             if step:  # so that no other lane overflows either
                 moved = h.out.value(f"add i64 {h.values[statement.outputs[0]]}, {_FAR}")
                 h.require(h.out.value(f"icmp sge i64 {moved}, 0"), None)
@@ -342,7 +343,7 @@ class Lockstep:
 
         def one_lane(_: Lanes, *picked: str) -> str:
             whole, h.values = h.values, h.values | dict(zip(differing, picked, strict=True))
-            lower_scalar(h, statement)
+            lower_statement(h, statement)
             h.settle_floats()
             value, h.values = h.values[result], whole
             return value

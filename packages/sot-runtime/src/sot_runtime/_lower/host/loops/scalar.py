@@ -7,11 +7,11 @@ from sot_runtime._lower.kernels import llvm_type
 from sot_runtime._lower.kernels.nest import type_of
 from sot_sir import ApiStatement, Block, Branch, Jump
 
-from ..function import LIKELY, memory_type
+from ..function import LIKELY, lower_statement, memory_type
 from ..lanes import address
 from .body import Body, Cell, Form, indices_of
 from .carried import Flow
-from .entry import Run, Variable, lower_scalar, variables_for
+from .entry import Run, Variable, variables_for
 
 
 def _on_next_trip(cell: Cell) -> Cell:
@@ -165,4 +165,4 @@ class _Writer:
             instruction = "add" if name.endswith("add") else "sub"
             h.values[statement.outputs[0]] = h.out.value(f"{instruction} nsw i64 {a}, {b}")
         else:
-            lower_scalar(h, statement)
+            lower_statement(h, statement)

@@ -16,12 +16,12 @@ from sot_runtime._lower.llvm import FunctionText, vector_bits
 from sot_sir import Block, Branch, Jump, Symbol
 
 from ..float_errors import FloatWatch
-from ..function import HostFunction
+from ..function import HostFunction, lower_statement
 from ..lanes import address
 from .body import Body, on_roots
 from .carried import Flow
 from .costs import cost_of
-from .entry import Plan, Run, Variable, lower_scalar, variables_for, write_express_loop
+from .entry import Plan, Run, Variable, variables_for, write_express_loop
 from .independence import Slab, private_slabs
 
 EAGERNESS = 1.0  # the factor by which work is overrated. Tests raise it to share small loops.
@@ -198,7 +198,7 @@ class _Chunk:
         if block.label in self._body.program.loops:
             self._poll()
         for statement in self._statements[block.label]:
-            lower_scalar(h, statement)
+            lower_statement(h, statement)
         h.settle_floats()
 
         targets = [f"B{to}" if to in self._body.labels else "failed" for to in end.successors]

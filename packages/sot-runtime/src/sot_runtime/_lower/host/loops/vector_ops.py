@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sot_infermeta import ValueKind
+from sot_runtime._lower.kernels.float_flags import OVER
 from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.kernels.ops import DIVISIONS, DType, Lanes, has_vector_code, libm
 from sot_runtime._lower.kernels.ops.trigonometry import numpy_calls_libm
@@ -161,7 +162,7 @@ class VectorOps:
         elif (
             result.kind in "iu"
             and dtypes[0] == result
-            and (is_python or self._h.policy.watched & 2)
+            and (is_python or self._h.policy.watched & OVER)
         ):
             self._check_overflow(op, x, values)
         value = self._apply(op, dtypes, result, values)

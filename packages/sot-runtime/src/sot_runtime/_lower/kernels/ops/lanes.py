@@ -11,7 +11,7 @@ from sot_runtime._lower.llvm import FunctionText
 
 DType: TypeAlias = np.dtype[Any]
 
-BOOL = np.dtype(bool)
+BOOL, INT = np.dtype(bool), np.dtype(np.int64)
 HALF, SINGLE, DOUBLE = map(np.dtype, "efd")
 _RARELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
 
