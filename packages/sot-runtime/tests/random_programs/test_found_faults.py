@@ -34,6 +34,35 @@ CASES = {
         "return np.linspace(0, z, 7)",
         {"z": "np.float64(1e-310)", "ERRORS": "'under'"},
     ),
+    "a generator that a zip abandons is closed": (
+        """
+        for a, b in zip([1], ticks(n)):
+            note(b)
+        note('after')
+        """,
+        {"n": "2"},
+    ),
+    "a generator in a dead container is closed last": (
+        """
+        held = [(ticks(n),)]
+        next(held[0][0])
+        note(v[n])
+        """,
+        {"n": "2", "v": "array(2)"},
+    ),
+    "a generator in another's dead local is closed": (
+        """
+        def outer(inner):
+            yield 1
+            yield note('later')
+        inner = ticks(n)
+        next(inner)
+        steps = outer(inner)
+        del inner
+        return list(steps)
+        """,
+        {"n": "2"},
+    ),
 }
 
 

@@ -142,7 +142,9 @@ def take_snapshot(
     frames = state.frames
     operands = () if call is None else (call.callee, *call.args, *call.kwargs.values())
     keywords = () if call is None else tuple(call.kwargs)
-    contents = [_kept(frame, call is not None, held) for frame in frames]
+    # A generator that must be closed may lie at any depth in a dead local.
+    keep_dead = call is not None or any(isinstance(each, Ref) for each in held)
+    contents = [_kept(frame, keep_dead, held) for frame in frames]
     shows_locals = any(
         isinstance(v, Const) and v.value is f for v in operands[:1] for f in _SHOW_LOCALS
     )

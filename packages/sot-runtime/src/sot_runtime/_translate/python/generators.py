@@ -47,6 +47,7 @@ def finish(t: Tracer, frame: Frame) -> None:
 def suspend(t: Tracer, frame: Frame) -> None:
     assert frame.generator is not None
     live, must_close = frame.code.live[frame.pc], frame.instruction.handler is not None
+    live = -1 if t.unclosed(t.state) else live  # a dead local may hold such a generator
     slots = [value if live >> slot & 1 else NONE for slot, value in enumerate(frame.locals)]
     at = replace(t.record(frame.generator).static, pc=frame.pc, must_close=must_close)
     t.update(frame.generator, items=(*slots, *frame.stack, frame.handling), static=at)
