@@ -34,6 +34,7 @@ from ..core.values import (
 from .broadcasting import broadcast, model_among, stretched, within
 
 _PLAIN_ON_WIDE = (np.add, np.subtract)  # the others on complex numbers need `wide_arrays`
+_COMPLEX = (complex, np.complex64)
 _MAX_LOOP_INPUTS = 3
 _MAX_MULTIPLIED_POWER = 64
 
@@ -143,8 +144,8 @@ def element(t: Tracer, value: Value, dtype: DType) -> Symbol | None:
 def cell(t: Tracer, value: Value, dtype: DType) -> Symbol | None:
     """A number as a complex or float16 array of one element."""
     number = None
-    fits = scalar_type(value) or dtype.kind == "c"
-    if fits and isinstance(value, Const) and isinstance(value.value, int | float | complex):
+    classes = (int, float, np.bool_, np.integer, np.floating, *_COMPLEX * (dtype.kind == "c"))
+    if isinstance(value, Const) and isinstance(value.value, classes):
         try:
             with np.errstate(all="raise"):
                 number = t.graph.constant(dtype.type(value.value), boxed=True)
