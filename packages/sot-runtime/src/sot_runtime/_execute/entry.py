@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
@@ -69,6 +70,11 @@ class Entry:
 
     def leave(self, outcome: Any) -> Any:
         raise AssertionError("compiled code was left before any was made")
+
+    @functools.cached_property
+    def token(self) -> bytes:
+        """Travels with every pickled copy, so that another process knows them for one function."""
+        return os.urandom(16)
 
     @functools.cached_property
     def portable(self) -> FunctionType:
