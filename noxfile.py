@@ -114,11 +114,32 @@ for _package in PACKAGES[:-1]:
     add_test_session(_package)
 
 
+@nox.session
+def mpi(session: nox.Session) -> None:
+    """Test sharded arrays on real ranks. It needs mpiexec on PATH."""
+    if not shutil.which("mpiexec"):
+        is_required = os.environ.get("SOT_TEST_MPI") == "required"
+        (session.error if is_required else session.skip)("there is no mpiexec on PATH")
+    install(session, PACKAGES, "pytest", *requirements("sot-runtime", "mpi"))
+    session.chdir(directory("sot-runtime"))  # each job fills the cores by itself
+    tests = "tests/dist/test_mpi_jobs.py"
+    session.run("pytest", tests, *session.posargs, env={"SOT_TEST_MPI": "required"})
+
+
+@nox.session(default=False)
+def dask(session: nox.Session) -> None:
+    """Test compiled functions in Dask and xarray, on threads and on a local cluster."""
+    install(session, PACKAGES, "pytest", "dask[array,distributed]", "xarray")
+    session.chdir(directory("sot-runtime"))
+    tests = "tests/dist/test_dask.py", "tests/test_documented_examples.py"
+    session.run("pytest", "-m", "dask", *tests, *session.posargs)
+
+
 @nox.session(default=False)
 def slow(session: nox.Session) -> None:
     """Run the runtime's slow tests. One needs Chromium on PATH."""
     install(session, PACKAGES, *test_requirements("sot-runtime"), "ipython", MYPY)
-    run_tests(session, "sot-runtime", "-m", "slow and not peers")
+    run_tests(session, "sot-runtime", "-m", "slow and not (peers or mpi or dask)")
 
 
 @nox.session(default=False)
@@ -246,7 +267,7 @@ def bench(session: nox.Session) -> None:
         session.error("there is no script under benchmarks/")
     if unknown := [name for name in session.posargs if name not in scripts]:
         session.error(f"no benchmark is named {unknown[0]!r}; there are {', '.join(scripts)}")
-    others = "jax", "matplotlib", "numexpr", "scikit-learn", "scipy"
+    others = "jax", "matplotlib", "mpi4py", "numexpr", "scikit-learn", "scipy"
     install(session, PACKAGES, "--compile", *PEERS, *others)  # start-up is timed too
     for name in session.posargs or scripts:
         session.run("python", scripts[name])

@@ -10,8 +10,17 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 QUICKSTART = "pip install ./packages/* && python examples/quickstart.py"
 SESSIONS = (
-    *("lint", "types", "symbolic", "guards", "infermeta", "sir", "runtime"),  # as plain `nox`
-    *("newest", "slow", "cuda", "oldest-numpy", "dist"),
+    *(
+        "lint",
+        "types",
+        "symbolic",
+        "guards",
+        "infermeta",
+        "sir",
+        "runtime",
+        "mpi",
+    ),  # as plain `nox`
+    *("newest", "slow", "cuda", "dask", "oldest-numpy", "dist"),
 )
 
 
@@ -33,6 +42,7 @@ def quickstart() -> bool:
 
 
 def main() -> int:
+    os.environ["SOT_TEST_MPI"] = "required"  # here a skip is a failure
     # One run of nox builds each wheel once. Both run even if one fails, to show every failure.
     sessions = nox("--error-on-missing-interpreters", "--sessions", *SESSIONS)
     results = {"nox": sessions, QUICKSTART: quickstart()}

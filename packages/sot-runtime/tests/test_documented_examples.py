@@ -27,8 +27,13 @@ def name(page):
     return str(page.relative_to(REPOSITORY))
 
 
+def marked(page):
+    needs_dask = "import dask" in "".join(examples(page))
+    return pytest.param(page, marks=[pytest.mark.slow, pytest.mark.dask] * needs_dask)
+
+
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if p.parent in (PACKAGE, REPOSITORY) or examples(p)], ids=name
+    "page", [marked(p) for p in PAGES if p.parent in (PACKAGE, REPOSITORY) or examples(p)], ids=name
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

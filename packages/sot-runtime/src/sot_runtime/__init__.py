@@ -6,3 +6,9 @@ from sot_runtime._errors import GraphBreakError
 __all__ = ["GraphBreakError", "explain", "jit", "stats", "to_static"]
 
 to_static = jit
+
+
+def __getattr__(name: str) -> object:
+    if name == "dist":  # importing it starts MPI
+        return __import__(f"{__name__}.dist", fromlist=["*"])
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,25 +6,19 @@ from __future__ import annotations
 import functools
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from sot_infermeta import Effect, OpCategory
-from sot_runtime._lower.host import compile_program
 from sot_runtime._lower.kernels.nest import is_array
 from sot_runtime._native import _machine
 from sot_runtime._options import Options
-from sot_runtime._walk.flow import Flow, defined_in
+from sot_runtime._walk.flow import Flow
+from sot_runtime._walk.native_loop import NativeLoop
 from sot_sir import (
     ApiStatement,
-    Block,
     CallStatement,
-    Jump,
-    Leave,
     Loop,
-    Snapshot,
     Statement,
-    StatementIR,
     StatementIRFactory,
     Symbol,
 )
@@ -39,14 +33,6 @@ __sot_hidden__ = True
 # only for a loop that has taken this many trips.
 _PATIENCE = 64
 _WHY = "this loop's trips depend on each other, or are too few, or need the CPU"
-
-
-@dataclass(frozen=True, slots=True)
-class _Onward:
-    """The token of an exit from the loop into the rest of the program."""
-
-    label: int
-    symbols: tuple[Symbol, ...]
 
 
 def _needs_no_launch(flow: Flow, statement: Statement) -> bool:
@@ -72,7 +58,7 @@ class ScalarLoop:
         options: Options,
     ) -> None:
         self.loop, self._blocks = loop, flow.blocks_in(loop)
-        self._flow, self._slots, self._factory, self._options = flow, slots, factory, options
+        self._flow, self._slots = flow, slots
         self._statements = [each for block in self._blocks for each in block.statements]
         self.handles_objects = any(
             not isinstance(each, ApiStatement)
@@ -80,28 +66,12 @@ class ScalarLoop:
             or (each.op.name == "unbox" and is_array(each.outputs[0]))
             for each in self._statements
         )
-        outer = sorted(flow.live_in[loop.header], key=slots.__getitem__)
-        self._constants = [s for s in outer if flow.op_of(s) in ("constant", "object")]
-        self._outer = [symbol for symbol in outer if symbol not in self._constants]
+        self._native = NativeLoop(flow, self._blocks, factory, options)
+        self._outer = self._native.outer
 
     @functools.cached_property
     def parallel(self) -> ParallelLoop | None:
         return ParallelLoop.of(self._flow, self.loop, self._slots)
-
-    @functools.cached_property
-    def _native(self) -> _machine.Program:
-        flow, header, made = self._flow, self._blocks[0], defined_in(self._blocks)
-        firsts = tuple(Symbol(f"{each.name}_first", each.type) for each in header.params)
-        constants = tuple(flow.makers[symbol] for symbol in self._constants)
-        label = max(block.label for block in flow.ir.blocks) + 1
-        blocks = [Block(label, (), constants, Jump(header.label, firsts)), *self._blocks]
-        targets = {target for block in self._blocks for target in block.terminator.successors}
-        for target in sorted(targets - {block.label for block in self._blocks}):
-            symbols = tuple(sorted(flow.live_in[target] & made, key=self._slots.__getitem__))
-            blocks.append(Block(target, (), (), Leave(Snapshot(symbols, _Onward(target, symbols)))))
-        ir = StatementIR(flow.ir.name, (*firsts, *self._outer), tuple(blocks))
-        policy = flow.policies[header.label][-1]
-        return compile_program(ir, self._factory, policy, self._options, {})
 
     @functools.cached_property
     def _arrays(self) -> tuple[list[Symbol], list[Symbol]]:
@@ -132,11 +102,10 @@ class ScalarLoop:
             session.memory.give_all_to_host(_WHY)
         if read:
             session.report(ON_CPU, 0, _WHY)
-        inputs = [values[slots[symbol]] for symbol in (*self._blocks[0].params, *self._outer)]
+        inputs = [values[slots[symbol]] for symbol in self._native.inputs]
         with session.memory.on_host(read, [each for each in written if each.flags.writeable], _WHY):
-            outcome: _machine.Exit = self._native(*inputs)
-        token = outcome.program.keep.tokens[outcome.index]
-        if not isinstance(token, _Onward):
+            outcome, token = self._native.run(inputs)
+        if token is None:
             return outcome
         for symbol, value in zip(token.symbols, outcome.values, strict=True):
             values[slots[symbol]] = value

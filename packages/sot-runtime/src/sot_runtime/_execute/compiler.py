@@ -15,7 +15,8 @@ from sot_runtime._translate import ExitPlan, Translation
 from sot_sir import CallStatement, Leave, StatementIR, StatementIRFactory, Symbol, check, optimize
 
 if TYPE_CHECKING:
-    from sot_runtime._cuda import Program
+    from sot_runtime._cuda import Program as GpuProgram
+    from sot_runtime._dist.program import Program as ShardedProgram
 
 # The tests set this, so that a fault in the compiler fails them instead of costing speed.
 strict = False
@@ -24,7 +25,7 @@ strict = False
 class Compiled(NamedTuple):
     ir: StatementIR
     factory: StatementIRFactory  # holds the fusion groups that the IR calls
-    program: _machine.Program | Program
+    program: _machine.Program | GpuProgram | ShardedProgram
 
     @property
     def text(self) -> str:
@@ -81,8 +82,12 @@ def install(
     if strict:
         check(ir, factory)
     allow_interruption()
-    program: _machine.Program | Program
-    if options.gpu is None:
+    program: _machine.Program | GpuProgram | ShardedProgram
+    if translation.is_sharded:
+        from sot_runtime._dist import program as sharded
+
+        program = sharded.Program(ir, factory, policy, options)
+    elif options.gpu is None:
         program = compile_program(ir, factory, policy, options, translation.hints)
         for kernel in program.keep.code:
             if isinstance(kernel, CompiledLate):

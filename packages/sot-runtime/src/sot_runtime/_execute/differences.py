@@ -9,6 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from sot_infermeta import DistTensor
+
+_NUMERIC = np.generic | float | complex | DistTensor
+
 
 def _unequal(plain: Any, compiled: Any, exact: bool) -> Any:
     """A mask over two arrays of one dtype and shape. All NaNs are alike."""
@@ -42,7 +46,7 @@ class _Comparison:
         names = type(plain).__qualname__, type(compiled).__qualname__
         if names[0] != names[1]:
             yield _both(f"the type of {path}", *names)
-        elif type(plain) is np.ndarray or isinstance(plain, np.generic | float | complex):
+        elif type(plain) is np.ndarray or isinstance(plain, _NUMERIC):
             yield from self._of_arrays(path, np.asarray(plain), np.asarray(compiled))
         elif isinstance(plain, int | str | bytes | set | frozenset | range):
             if plain != compiled:

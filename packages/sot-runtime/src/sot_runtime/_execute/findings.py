@@ -55,6 +55,7 @@ _ASPECTS = {
     "layout": ("the memory layout of {}", "apply np.ascontiguousarray to {} before the call"),
     "length": ("the length of {}", "pass an array in place of {}: its length is free to change"),
     "shape": ("the shape of {}", "keep one rank for {}; a size that has changed once is then free"),
+    "sharding": ("the sharding of {}", "reshard {} to one mesh and mapping before the call"),
     "sharing": ("whether {} are one object", "pass the same objects, or separate ones, each time"),
     "value": (
         "{}",

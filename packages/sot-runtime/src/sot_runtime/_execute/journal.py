@@ -70,6 +70,8 @@ class Journal:
         self._logged: set[Where] = set()  # each version has its own exit for a break
         # With a GPU: how often, and how many bytes in all, by the line, the direction and the why.
         self.transfers: dict[tuple[Where, str, str], tuple[int, int]] = {}
+        # The same with sharded arrays, by the kind of communication. Only `explain` fills it.
+        self.communications: dict[tuple[Where, str, str], tuple[int, int]] = {}
         if collected is not None:
             collected.append(self)
 
@@ -94,6 +96,10 @@ class Journal:
         if why not in self.fallbacks:
             self.fallbacks[why] = Finding("left to CPython", where or self.start, why, fix=fix)
             log.TOPICS["breaks"].info("%s", self.fallbacks[why])
+
+    def communicated(self, where: Where, kind: str, size: int, why: str) -> None:
+        count, total = self.communications.get((where, kind, why), (0, 0))
+        self.communications[where, kind, why] = count + 1, total + size
 
     def transferred(self, where: Where, kind: str, size: int, why: str) -> None:
         count, total = self.transfers.get((where, kind, why), (0, 0))

@@ -24,6 +24,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from sot_infermeta import DistTensor
 from sot_runtime._native import _frames
 from sot_runtime._where import is_library
 
@@ -80,6 +81,11 @@ def _reachable(roots: Iterable[Any], *, through_code: bool) -> Iterable[Any]:
             found[id(value)] = value
             work += _held_by(value, through_code)
     return found.values()
+
+
+def reaches_shards(function: Callable[..., Any], arguments: Iterable[Any]) -> bool:
+    held = _reachable([function, *arguments], through_code=True)
+    return any(issubclass(type(each), DistTensor) for each in held)
 
 
 # Copies of the arguments
@@ -158,6 +164,8 @@ def _undoers(value: Any) -> Iterator[tuple[Any, ...]]:
     """Calls that give `value` its present state back."""
     if isinstance(value, np.random.Generator):
         value = value.bit_generator
+    if issubclass(type(value), DistTensor):
+        value = (value if value.base is None else value.base).local
     if isinstance(value, np.ndarray):
         if value.flags.writeable:
             yield np.copyto, np.asarray(value), np.array(value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from functools import partial
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -13,7 +14,7 @@ from sot_runtime._options import Options
 
 from .differences import first_difference
 from .entry import Entry, entry_for
-from .rehearsal import checkpoint, copy_arguments
+from .rehearsal import checkpoint, copy_arguments, reaches_shards
 
 __sot_hidden__ = True
 
@@ -46,6 +47,9 @@ class Verifier(Entry):
         code = self.function.__code__
         given = dict(zip(code.co_varnames, slots, strict=False))
         copies, restore = copy_arguments(given), checkpoint(self.function, slots)
+        exact = not self.options.fastmath and self.options.device == "cpu"
+        # Where a rank's block of a sum begins depends on what is fused with it.
+        compare = partial(self._compare, exact and not reaches_shards(self.function, slots))
         expected, failure = None, None
         try:
             expected = _frames.call_uncompiled(self.function, *arguments_of(code, copies))
@@ -59,23 +63,23 @@ class Verifier(Entry):
         except GraphBreakError:
             raise
         except Exception as error:
-            self._compare(failure, error, copies, given)
+            compare(failure, error, copies, given)
             raise
         finally:
             self.journal.counters.fallbacks += self._compiled._fallbacks
             self._compiled._fallbacks = 0
-        self._compare(failure, None, {"result": expected}, {"result": result})
-        self._compare(None, None, copies, given)
+        compare(failure, None, {"result": expected}, {"result": result})
+        compare(None, None, copies, given)
         return result
 
     def _compare(
         self,
+        exact: bool,
         failure: Exception | None,
         error: Exception | None,
         plain: dict[str, Any],
         compiled: dict[str, Any],
     ) -> None:
-        exact = not self.options.fastmath and self.options.device == "cpu"
         found = None
         if _ending(failure) != _ending(error):
             found = f"it {_ending(failure)} when plain and {_ending(error)} when compiled"

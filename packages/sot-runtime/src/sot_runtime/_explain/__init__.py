@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
 import time
@@ -9,8 +10,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from sot_runtime._dist import traffic
 from sot_runtime._execute.journal import Journal
-from sot_runtime._execute.rehearsal import checkpoint, copy_arguments
+from sot_runtime._execute.rehearsal import checkpoint, copy_arguments, reaches_shards
 from sot_runtime._native import _frames
 from sot_runtime._where import Where
 
@@ -50,9 +52,12 @@ def explain_call(
 
     restore = checkpoint(compiled, given.values())
     try:
-        plain = timed(lambda *arguments: _frames.call_uncompiled(compiled._function, *arguments))
-        restore()
-        first = timed(lambda positional, named: compiled(*positional, **named))
+        plain = None
+        if not reaches_shards(compiled, given.values()):  # plain, it could gather them all
+            plain = timed(functools.partial(_frames.call_uncompiled, compiled._function))
+            restore()
+        with traffic.listening(journal.communicated):
+            first = timed(lambda positional, named: compiled(*positional, **named))
         exits, known = journal.exits.copy(), len(journal.versions)
         transfers = journal.transfers.copy()
         # What the first call did to globals is kept, since that may cause a recompile.
@@ -61,10 +66,10 @@ def explain_call(
         restore()
     journal.exits, journal.transfers = exits, transfers
     compiling = max(first - warm, sum(version.seconds for version in journal.versions[:known]))
-    summary = [("Plain call", duration(plain))]
+    summary = [] if plain is None else [("Plain call", duration(plain))]
     if journal.versions:
         summary += [("Compiled call", duration(warm)), ("Compiling", duration(compiling))]
-        summary += [("Gain", _gain(plain, warm, compiling))]
+        summary += [] if plain is None else [("Gain", _gain(plain, warm, compiling))]
     elif compiled._plain or sys.gettrace():
         why = "it is a generator or a coroutine, SOT_DISABLE is set, or a debugger is running"
         journal.fell_back(why, "explain the function that loops over it, or run without those")

@@ -112,10 +112,22 @@ def _transfers(journals: Sequence[Journal]) -> Iterator[tuple[float, Finding]]:
                 yield count, Finding(f"work {kind}", where, why, f"the GPU waits ({times})")
 
 
+def _communications(journals: Sequence[Journal]) -> Iterator[tuple[float, Finding]]:
+    for journal in journals:
+        for (where, kind, why), (count, size) in journal.communications.items():
+            times = count_of(count, "time")
+            if size:
+                cost = f"{count_of(size, 'byte')} in all, over all ranks ({times})"
+                yield count + size / 1e4, Finding(f"communication [{kind}]", where, why, cost)
+            else:
+                fix = "give every rank the same arguments, and test the rank outside the function"
+                yield 1e5, Finding(kind, where, why, f"nothing is fused from here ({times})", fix)
+
+
 def diagnose(journals: Sequence[Journal], earlier: Sequence[Journal]) -> list[Finding]:
     """Of `earlier` journals, only what one call cannot show is reported: the recompiles."""
     weighted = [*_exits(journals), *_recompiles([*earlier, *journals]), *_rewrapped(journals)]
-    weighted += _transfers(journals)
+    weighted += [*_transfers(journals), *_communications(journals)]
     return [finding for _, finding in sorted(weighted, key=lambda pair: -pair[0])]
 
 

@@ -22,7 +22,7 @@ from .core.graph import ENTRY, Graph
 from .core.inputs import Inputs
 from .core.recipes import follow
 from .core.state import Frame, State
-from .core.stops import Restart
+from .core.stops import MeetsShards, Restart
 from .core.suspensions import Paused, revive
 from .core.tracer import Tracer
 from .instructions import control, handlers, patterns  # noqa: F401
@@ -71,6 +71,7 @@ class Translation:
     held: set[Symbol]  # inputs that must live to the end of a run even if it never uses them
     overlapping: bool  # whether two of this call's arrays may share memory
     hints: dict[str, int]  # this call's sizes
+    is_sharded: bool  # whether it is for sharded arrays. Its first `poll` can then leave untouched
 
 
 def _attempt(
@@ -83,6 +84,9 @@ def _attempt(
     state.callers = tuple(callers)
     inputs.locate = lambda: locate(t.state.frames)
     state.call_stack = reduce(graph.call_stack, callers, ())
+    if t.experience.is_sharded:
+        t.begin(state)
+        t.emit("poll", snapshot=t.snapshot(state, Then.GIVE_UP), revalidate=False)
     Scheduler(t).translate(state)
     for symbol in inputs.sources:
         graph.builder.add_input(symbol)
@@ -112,9 +116,12 @@ def _translate(experience: Experience, start: Callable[[Tracer], Sequence[Frame]
                 inputs.finalised,
                 inputs.arrays_overlap(),
                 graph.hints,
+                experience.is_sharded,
             )
         except Restart:
             continue
+        except MeetsShards:
+            return _translate(experience.of_shards, start)
         finally:
             inputs.forget()
 

@@ -80,13 +80,15 @@ class Replayer:
             elif self._narrows_into_output(number + 1):
                 operands = [values[symbol] for symbol in stmt.inputs]
                 output = np.empty(size, type_of(self._statements[number + 1].outputs[0]).dtype)
-                values[stmt.outputs[0]] = _apply(stmt, [*operands, output])
+                values[stmt.outputs[0]] = apply_with_numpy(stmt, [*operands, output])
             elif name != "reduce":
-                values[stmt.outputs[0]] = _apply(stmt, [values[symbol] for symbol in stmt.inputs])
+                values[stmt.outputs[0]] = apply_with_numpy(
+                    stmt, [values[symbol] for symbol in stmt.inputs]
+                )
             yield number
 
 
-def _apply(stmt: ApiStatement, operands: list[Any]) -> Any:
+def apply_with_numpy(stmt: ApiStatement, operands: list[Any]) -> Any:
     function: Callable[..., Any]
     if stmt.op.name == "cast":
         function, operands = operands[0].astype, [type_of(stmt.outputs[0]).dtype]

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 import sot_guards as guards
+from sot_infermeta import DistTensor
 from sot_runtime._native import _frames
 from sot_runtime._where import Where
 
@@ -90,6 +91,8 @@ def _describe(aspect: str, value: Any) -> str:
         return _LAYOUTS.get(guards.array_layout(value), "strided")
     if type(value) is np.ndarray and aspect in ("dtype", "shape"):
         return value.dtype.name if aspect == "dtype" else str(value.shape)
+    if issubclass(type(value), DistTensor) and aspect == "sharding":
+        return f"{value.sharding}, in blocks of {value.local_shape}"
     return _brief(value)
 
 

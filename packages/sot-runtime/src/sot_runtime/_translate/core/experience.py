@@ -24,6 +24,14 @@ class Experience:
     bad_initialisers: set[CodeType] = field(default_factory=set)  # they return something
     inlines_libraries: bool = True
     recursive: set[CodeType] = field(default_factory=set)
+    is_sharded: bool = False  # whether this is only of calls that all the ranks of a job make
+    _of_shards: "Experience | None" = None
+
+    @property
+    def of_shards(self) -> "Experience":
+        if self._of_shards is None:
+            self._of_shards = Experience(recursive=self.recursive, is_sharded=True)
+        return self._of_shards
 
     def note(self, place: Hashable, size: int) -> dict[int, int]:
         """Record `size` for the current translation, and return all that `place` has had."""
@@ -33,3 +41,5 @@ class Experience:
 
     def learn(self, call: Hashable, result: object) -> None:
         self.results[call] = either(self.results.get(call), kind_of(result))
+        if self._of_shards is not None:
+            self._of_shards.learn(call, result)

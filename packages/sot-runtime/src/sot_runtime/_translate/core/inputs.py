@@ -14,7 +14,7 @@ import numpy as np
 
 import sot_guards as guards
 from sot_guards import MISSING, ExprNodeBase, GuardBase, GuardNodeBase
-from sot_infermeta import DataLayout, MetaTensor
+from sot_infermeta import DataLayout, DistTensor, MetaTensor
 from sot_runtime._native import _frames
 from sot_runtime._where import Where
 from sot_sir import Symbol
@@ -27,6 +27,7 @@ from .experience import Experience
 from .graph import Graph
 from .kinds import MAX_TUPLE, contents_of, is_named_tuple, is_plain_class, kind_of, kind_of_type
 from .standard_library import FACTORIES, OPAQUE_CLASSES
+from .stops import MeetsShards
 from .values import (
     INT,
     MAX_STATIC_SIZE,
@@ -65,6 +66,10 @@ class Source:
 
 def class_entry(cls: type, name: str) -> Any:
     return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), MISSING)
+
+
+def _itself(value: Any) -> Any:
+    return value
 
 
 def _has_fixed_methods(cls: type) -> bool:
@@ -321,6 +326,8 @@ class Inputs:
         self.require_class(symbol)
         if cls is np.ndarray:
             return self._array(symbol, example)
+        if issubclass(cls, DistTensor) and not self._experience.on_gpu:
+            return self._sharded(symbol, example)
         if cls is np.memmap and not example.dtype.hasobject:  # see `arrays/memory_maps.py`
             array = self._array(symbol, example.view(np.ndarray))
             return Opaque(array.symbol if isinstance(array, Traced) else symbol, cls)
@@ -409,6 +416,22 @@ class Inputs:
         # It is opened once and for all, and not on each trip of a loop over its elements.
         self._graph.kinds[array.symbol] = kind_of_type(array.type)
         return Opaque(array.symbol, np.ndarray)
+
+    def _sharded(self, symbol: Symbol, example: Any) -> Value:
+        """It is typed as the whole array. All its sizes are fixed, since a rank's own block may be
+        the same for two wholes, and no rank may reuse code where another compiles anew."""
+        if not self._experience.is_sharded:
+            raise MeetsShards
+        source, itself = self.sources[symbol], guards.ConstantExprNode(_itself)
+        guard = guards.TensorDistMetaMatchGuardNode(example, source.node, itself)
+        self._assume((symbol, "sharding"), guard, "sharding", source)
+        for name in ("dtype", "shape", "strides"):
+            self.require_value(self.attribute(symbol, name).symbol)
+        type_ = MetaTensor(example.dtype, example.shape, example.layout)
+        if is_traced(type_):
+            return self._typed(symbol, type_)
+        self._graph.kinds[symbol] = kind_of(example)
+        return Opaque(symbol, np.ndarray)
 
     def _size(self, source: Source, axis: int, history: dict[int, int]) -> DimExpr:
         """A symbol for a size. Sizes that have always been equal share one, so that they fuse."""

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sot_infermeta import DataLayout, MetaTensor, ValueKind
+from sot_infermeta import DataLayout, DistTensor, MetaTensor, ValueKind
 from sot_symbolic import DimExpr
 
 from .standard_library import OPAQUE_CLASSES
@@ -99,11 +99,12 @@ def kind_of(value: Any, static_size: int = 1, depth: int = 0) -> Kind:
     cls = type(value)
     if depth > _MAX_DEPTH:
         return None
-    if cls is np.ndarray:
+    if cls is np.ndarray or issubclass(cls, DistTensor):
         if value.dtype.hasobject:
             return None
         shape = [size if 1 <= size <= static_size else ANY_SIZE for size in value.shape]
-        return MetaTensor(value.dtype, shape, DataLayout.of(value))
+        layout = DataLayout.of(value) if cls is np.ndarray else value.layout
+        return MetaTensor(value.dtype, shape, layout)
     if cls is list:
         return contents_of(value, static_size, depth)
     if cls is dict and is_data_table(value):

@@ -61,7 +61,7 @@ def is_worth_inlining(namespace: dict[str, Any]) -> bool:
     package = str(namespace.get("__name__")).partition(".")[0]
     if package == "numpy":
         return str(namespace["__name__"]).startswith(_INLINED_NUMPY)
-    if package in _NEVER_INLINED:
+    if package in _NEVER_INLINED or namespace.get("__name__") == "sot_runtime.dist":
         return False
     installed = str(namespace.get("__file__", "")).startswith(sys.base_prefix)
     return not (installed and package in sys.stdlib_module_names - _INLINED_MODULES)

@@ -34,5 +34,9 @@ class Unroll(Exception):
         self.position = position
 
 
+class MeetsShards(Exception):
+    """An input is a sharded array, so translation starts again from what all ranks have seen."""
+
+
 class Restart(Exception):
     """Something was learnt that changes code already translated."""
