@@ -33,6 +33,15 @@ HYPOTHESIS = "hypothesis~=6.179.0"  # another series may draw other programs fro
 OLDEST = ("numpy==2.0.*", "llvmlite==0.45.*")
 PEERS = ("numba", "torch==2.13.0")
 ON_ALL_CORES = ("--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal")
+NUMERIC = tuple(
+    f"tests/{name}"
+    for name in ("arithmetic", "arrays", "kernels", "conformance", "test_express_loops.py")
+)
+# The tests of the native routines that are built for several widths of vector.
+ROUTINES = tuple(
+    f"tests/{name}.py"
+    for name in ("arrays/test_array_routines", "arrays/test_array_products", "trust/test_bounds")
+)
 
 
 def requirements(package: str, extra: str | None = None) -> list[str]:
@@ -139,7 +148,7 @@ def dask(session: nox.Session) -> None:
 def slow(session: nox.Session) -> None:
     """Run the runtime's slow tests. One needs Chromium on PATH."""
     install(session, PACKAGES, *test_requirements("sot-runtime"), "ipython", MYPY)
-    run_tests(session, "sot-runtime", "-m", "slow and not (peers or mpi or dask)")
+    run_tests(session, "sot-runtime", "-m", "slow and not (peers or mpi or dask or soak)")
 
 
 @nox.session(default=False)
@@ -148,6 +157,51 @@ def fuzz(session: nox.Session) -> None:
     install(session, PACKAGES, *test_requirements("sot-runtime"))
     script = directory("sot-runtime") / "tests/random_programs/fuzz.py"
     session.run("python", script, *session.posargs)
+
+
+@nox.session(default=False)
+def soak(session: nox.Session) -> None:
+    """Look for leaks over millions of calls, inject faults densely, and use arrays of gigabytes."""
+    install(session, PACKAGES, *test_requirements("sot-runtime"))
+    run_tests(session, "sot-runtime", "-m", "soak", "--numprocesses=0")
+
+
+@nox.session(default=False, reuse_venv=False)
+def sanitizers(session: nox.Session) -> None:
+    """Test the native modules under GCC's AddressSanitizer and UndefinedBehaviorSanitizer."""
+    flags = "-O1 -g1 -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all"
+    building = {"CXXFLAGS": flags, "SKBUILD_CMAKE_BUILD_TYPE": "None"}
+    sources = (str(directory(package)) for package in PACKAGES)
+    session.install("--no-compile", *sources, *test_requirements(*PACKAGES), env=building)
+    # Python links neither library, and ASan must find C++'s `throw` as it starts.
+    queries = (f"-print-file-name={name}" for name in ("libasan.so", "libstdc++.so"))
+    found = (str(session.run("gcc", each, silent=True, external=True)) for each in queries)
+    session.env["LD_PRELOAD"] = " ".join(map(str.strip, found))
+    session.env["ASAN_OPTIONS"] = "detect_leaks=0:allocator_may_return_null=1"
+    session.env["PYTHONMALLOC"] = "malloc"
+    run_tests(session, "sot-guards", "--capture=sys")
+    run_tests(session, "sot-runtime", "--capture=sys", "-m", "not slow and not unsanitized")
+
+
+@nox.session(default=False, name="guard-pages")
+def guard_pages(session: nox.Session) -> None:
+    """Test generated code with an unreadable page after every array, and then before it."""
+    install(session, PACKAGES, *test_requirements("sot-runtime"))
+    for side in ("end", "start"):
+        run_tests(session, "sot-runtime", f"--guard-pages={side}", "-m", "not slow", *NUMERIC)
+
+
+@nox.session(default=False, name="x86-levels")
+def x86_levels(session: nox.Session) -> None:
+    """Compare with NumPy as on older processors. The last run needs QEMU's user-mode emulator."""
+    install(session, PACKAGES, *test_requirements("sot-runtime"))
+    session.chdir(directory("sot-runtime"))
+    for level in ("x86-64-v3", "x86-64-v2", "x86-64"):
+        arguments = *ON_ALL_CORES, "-m", "not slow", *NUMERIC
+        session.run("python", "tests/x86_levels.py", level, *arguments)
+    for model in ("Haswell-v4", "Nehalem"):
+        python = "qemu-x86_64", "-cpu", model, str(Path(session.bin, "python"))
+        session.run(*python, "-m", "pytest", "-m", "not slow", *ROUTINES, external=True)
 
 
 @nox.session(default=False)

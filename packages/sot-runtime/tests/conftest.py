@@ -1,9 +1,25 @@
 import _thread
 import signal
+from contextlib import nullcontext
 
 import pytest
+from guard_pages import SIDES, guarding
+from x86_levels import restrict_llvm
 
 from sot_runtime._execute import compiler
+
+restrict_llvm()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--guard-pages", choices=SIDES, help="put one on that side of every array")
+
+
+@pytest.fixture(autouse=True)
+def guarded_arrays(pytestconfig):
+    side = pytestconfig.getoption("--guard-pages", None)
+    with guarding(side) if side else nullcontext():
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")

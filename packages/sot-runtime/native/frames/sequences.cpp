@@ -1,7 +1,8 @@
 // Lists, heaps, deques and strings.
+#include "containers.h"
+
 #include <algorithm>
 
-#include "containers.h"
 #include "items.h"
 #include "support.h"
 

@@ -8,7 +8,7 @@ import pytest
 from arithmetic_harness import agree, edges, formula, sample
 
 from sot_runtime._lower.kernels.ops import emit_op, has_vector_code, llvm_type, may_flag
-from sot_runtime._lower.llvm import FunctionText, compile_module
+from sot_runtime._lower.llvm import FunctionText, compile_module, converts_halves
 
 WIDTH = 4
 X86_FLAGS = {"invalid value": 1, "divide by zero": 4, "overflow": 8, "underflow": 16}
@@ -166,6 +166,7 @@ def test_known_powers_round_and_warn_as_numpy_does(exponent, count=50_000):
     agree(formula(f"a ** {exponent}"), *((bases,) for bases in calls))
 
 
+@pytest.mark.skipif(not converts_halves(), reason="the processor has no float16 conversions")
 def test_conversions_to_float16_round_once():
     halves = np.arange(0x7C00, dtype="u2").view("f2").astype("f8")
     ties = (halves + np.append(halves[1:], 65536)) / 2

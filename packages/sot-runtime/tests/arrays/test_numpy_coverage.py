@@ -8,6 +8,7 @@ import pytest
 from array_harness import agree, function_of, sample
 
 import sot_runtime as sot
+from sot_runtime._lower.llvm import has_fma
 from sot_runtime._translate.core import library
 
 SCRIPT = Path(__file__).parents[4] / "ci" / "coverage_table.py"
@@ -44,9 +45,10 @@ def test_the_coverage_page_is_current(table):
 
 @pytest.mark.parametrize("code", "?bBhHiIlLfd")
 def test_arithmetic_and_logic_have_code_of_their_own(table, code):
-    names = """add multiply divide floor_divide remainder fmod square absolute maximum minimum
+    names = """add multiply divide square absolute maximum minimum
         equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor
         logical_not""".split()  # noqa: SIM905
+    names += ["floor_divide", "remainder", "fmod"] * (code not in "fd" or has_fma())
     names += ["subtract", "negative", "sign"] * (code != "?")
     if code in "fd":
         names += ["sqrt", "reciprocal", "floor", "ceil", "trunc", "rint", "copysign", "isnan"]

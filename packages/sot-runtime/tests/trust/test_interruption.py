@@ -73,16 +73,16 @@ def test_another_thread_runs_during_a_loop_and_stops_it(loop, threads, ctrl_c, n
         start = time.clock_gettime(clock)
         while time.clock_gettime(clock) < start + WORK_BEFORE:
             time.sleep(0.001)
-        pressed.append(time.clock_gettime(clock))
         ctrl_c()
+        pressed.append(time.clock_gettime(clock))
 
     thread = threading.Thread(target=press_once_at_work, daemon=True)
     with pytest.raises(KeyboardInterrupt) as caught:
         thread.start()
         f(ENDLESS, x, wide, 0.0)
-    worked = time.thread_time() - pressed[0]  # which no other process can add to
+    stopped = time.thread_time()  # which no other process can add to
     thread.join()
-    assert worked < 0.1 or threads > 1
+    assert stopped - pressed[0] < 0.1 or threads > 1
     assert "f" in [entry.name for entry in caught.traceback]
     assert sot.stats(f).compiles == compiles > 0 == sot.stats(f).fallbacks
 

@@ -3,9 +3,10 @@
 import inspect
 import sys
 import types
+from collections import deque
 from dataclasses import dataclass
-from functools import lru_cache
 from types import CodeType
+from weakref import WeakValueDictionary
 
 from . import cpython311, cpython312, cpython313, cpython314, cpython315, flow
 from .flow import Loop
@@ -34,7 +35,7 @@ _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENER
 _READ_ALL_LOCALS = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint", "_getframe"})
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Code:
     """A code object, decoded and analysed. Instructions are named by their index."""
 
@@ -81,12 +82,19 @@ def decode_as(stand_in: CodeType, original: CodeType) -> None:
 
 def decode(code: CodeType) -> Code:
     _, code = _STAND_INS.get(id(code), (code, code))
-    # Equal code objects can come from different files, so the identity is part of the key.
-    return _decode(code, id(code))
+    if (decoded := _decoded.get(id(code))) is None:
+        decoded = _decoded[id(code)] = _decode(code)
+        _recent.append(decoded)
+    return decoded
 
 
-@lru_cache(maxsize=4096)
-def _decode(code: CodeType, _identity: int) -> Code:
+# By identity, since equal code objects can come from different files. A function that is dropped
+# soon takes its entry with it.
+_decoded: WeakValueDictionary[int, Code] = WeakValueDictionary()
+_recent: deque[Code] = deque(maxlen=64)
+
+
+def _decode(code: CodeType) -> Code:
     instructions, slots = decode_instructions(code, _DIALECT), decode_slots(code)
     successors = flow.successors_of(instructions)
     rank, loops, joins = flow.order_and_loops(instructions, successors)

@@ -228,7 +228,7 @@ class Driver:
                 self._idle = max(0.0, self._idle + (trips > _FREE_TRIPS) - self._worked / enough)
                 if outcome is not RUN_PLAIN:
                     continue
-            counters.fallbacks += goes_on
+            counters.fallbacks += goes_on and error is None
             if goes_on and not worthwhile:
                 journal.fell_back(_TOO_OFTEN, _MAKE_RARER, plan.where)
             started = time.perf_counter()

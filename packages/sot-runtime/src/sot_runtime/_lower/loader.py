@@ -41,7 +41,7 @@ class Loader:
         library = builder.link(self._engine, f"sot{self._count}")
         # The cycle collector does not track an array. It would clear the weak references to any
         # other keeper before it ran the finalisers that could still call the code.
-        keeper = np.empty(0)
+        keeper = np.empty(0, np.uint8)
         watch = weakref.ref(keeper, self._dropped.append)
         self._libraries[id(watch)] = library, self._engine, watch
         return Loaded({name: library[name] for name in names}, keeper)
