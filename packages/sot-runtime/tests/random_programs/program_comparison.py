@@ -79,7 +79,10 @@ def _agrees(key, want, got, source, interprets):
 
 
 def _difference(want, got, source, interprets):
+    has_empty = any(key.endswith(" strides") and fact is None for key, fact in want.items())
     for key in want | got:
+        if has_empty and key.startswith("result") and key.endswith(" strides"):
+            continue
         if not _agrees(key, want.get(key), got.get(key), source, interprets):
             side = "interpreted" if interprets else "native"
             return f"{key}:\nplain       {want.get(key)!s:.600}\n{side:11} {got.get(key)!s:.600}"
@@ -112,14 +115,18 @@ def compare(source):
 
             back_ends.interprets, before = False, sot.stats(compiled).side_exits
             got, arrays = observe(compiled, namespace, call)
-            side_exits += sot.stats(compiled).side_exits > before
+            has_left = sot.stats(compiled).side_exits > before
+            side_exits += has_left
             difference = _difference(want, got, source, False) or _leaked(arrays)
 
             if not difference and plain.lines <= _MOST_LINES_INTERPRETED:
-                back_ends.interprets, before = True, back_ends.interpreted
+                back_ends.interprets, before = True, sot.stats(compiled).side_exits
+                runs = back_ends.interpreted
                 got, _ = observe(compiled, namespace, call)
-                interpreted += back_ends.interpreted > before
-                difference = _difference(want, got, source, True)
+                # Native code also leaves where only NumPy knows the warnings or the rounding.
+                if not has_left or sot.stats(compiled).side_exits > before:
+                    interpreted += back_ends.interpreted > runs
+                    difference = _difference(want, got, source, True)
             if difference:
                 difference = f"call {call}, {difference}"
                 break

@@ -63,6 +63,35 @@ CASES = {
         """,
         {"n": "2"},
     ),
+    "the tile of an empty array is a view": ("return np.tile(a, 2)", {"a": "array(0)"}),
+    "a sort or a take across axes of size 1 owns its memory": (
+        "return np.sort(a, 0), np.argsort(a, 0), np.take(a.T, [[0]], 1)",
+        {"a": "array((5, 1))"},
+    ),
+    "rounded integers are laid out as a copy": (
+        "return np.round(a, 1)",
+        {"a": "array((3, 3), 'u8', 'repeated')"},
+    ),
+    "a converted operand of stride zero has no say in the layout": (
+        "return a / b, np.heaviside(b, a)",
+        {"a": "array((20, 4, 5), 'f8', 'permuted')", "b": "array(a.shape, 'i1', 'repeated')"},
+    ),
+    "a small array that runs backwards rounds as in NumPy": (
+        "return np.cbrt(a[::-1]), np.arctan2(r, a), np.cbrt(a.reshape(4, 4)[::-1, ::-1])",
+        {"a": "array(16)", "r": "array(16, 'f8', 'reversed')"},
+    ),
+    "an output that runs backwards rounds as in NumPy": (
+        "return np.cbrt(a, out=r)",
+        {"a": "array(400)", "r": "array(400, 'f8', 'reversed')"},
+    ),
+    "an output that overlaps its operand rounds as in NumPy": (
+        "return np.cbrt(a[1:], out=a[:-1])",
+        {"a": "array(400)"},
+    ),
+    "an output between its operand's elements rounds as in NumPy": (
+        "return np.cbrt(a[:, 0], out=a[:, 1])",
+        {"a": "array((90, 2))"},
+    ),
 }
 
 

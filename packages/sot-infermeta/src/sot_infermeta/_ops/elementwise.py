@@ -77,17 +77,19 @@ def cast(x: MetaTensor, dtype: DType, implicit: bool = False, *, out: Out[MetaTe
         out.set(MetaTensor(dtype, x.shape, result_layout(x.shape, [x]), x.place))
 
 
-def _laid_out_as_by_a_ufunc(x: Array, dtype: DType) -> Array:
-    """It leaves an axis of stride zero in its place, where `astype` puts it innermost."""
-    result = np.nditer([x, None], ["zerosize_ok", "refs_ok"], op_dtypes=[None, dtype]).operands[1]
-    result[...] = x
-    return result
+def _as_a_ufunc_sees_it(x: Array, dtype: DType) -> Array:
+    """An axis of stride zero has no say in a ufunc's layout, so it keeps that stride."""
+    if 0 not in x.strides or not x.size:
+        return x.astype(dtype)
+    distinct = x[tuple(slice(None if stride else 1) for stride in x.strides)]
+    result = distinct.astype(dtype)
+    return result if result.shape == x.shape else np.broadcast_to(result, x.shape)
 
 
 @cast.kernel()
 def _cast(x: Value, dtype: DType, implicit: bool = False, *, out: Out[Any]) -> None:
     if isinstance(x, np.ndarray):
-        out.set(_laid_out_as_by_a_ufunc(x, dtype) if implicit else x.astype(dtype))
+        out.set(_as_a_ufunc_sees_it(x, dtype) if implicit else x.astype(dtype))
         return
     try:
         with np.errstate(all="raise"):

@@ -12,7 +12,7 @@ from sot_sir import CallStatement, Statement
 
 from .chains import Chain
 from .function import HostFunction
-from .groups import check_copies, iteration_shape, kernel_arguments, new_kernel, require_launched
+from .groups import check_stores, iteration_shape, kernel_arguments, new_kernel, require_launched
 
 _gather_plan = cache(_machine.gather_plan)
 
@@ -51,7 +51,7 @@ def lower_step(h: HostFunction, stmt: Statement, chain: Chain, number: int) -> N
     """Define the step's results. The chain's last step computes those of all."""
     step, nest = chain.steps[number]
     if isinstance(step, CallStatement):
-        check_copies(h, replace(step, snapshot=stmt.snapshot))
+        check_stores(h, replace(step, snapshot=stmt.snapshot))
     shape = iteration_shape(h, step, nest)
     for symbol, _ in nest.results:
         h.allocate(symbol, shape, stmt.snapshot)

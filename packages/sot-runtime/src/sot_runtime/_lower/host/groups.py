@@ -15,6 +15,7 @@ from sot_symbolic import ArgSourceCtx, ShapeDimSource
 
 from .fastmath import known_float
 from .function import HostFunction, lowers
+from .library_paths import check_outputs, may_read_backwards
 from .native_calls import require_disjoint
 from .small_groups import SmallGroup, is_small
 
@@ -84,9 +85,10 @@ def _require_harmless_overlap(
     out.start_block(onward)
 
 
-def check_copies(h: HostFunction, stmt: CallStatement) -> None:
+def check_stores(h: HostFunction, stmt: CallStatement) -> None:
     for target, source in _vector_copies(h.factory[stmt.name], stmt):
         _require_harmless_overlap(h, target, source, stmt)
+    check_outputs(h, stmt)
 
 
 def new_kernel(h: HostFunction, stmt: CallStatement, nest: LoopNest) -> Kernel:
@@ -125,8 +127,8 @@ def require_launched(h: HostFunction, status: str, stmt: Statement) -> None:
 
 def lower_group(h: HostFunction, stmt: CallStatement) -> None:
     nest = build_nest(h.factory[stmt.name])
-    check_copies(h, stmt)
-    if is_small(nest, h.policy):
+    check_stores(h, stmt)
+    if is_small(nest, h.policy) and not may_read_backwards(h, stmt, nest):
         SmallGroup(h, nest, stmt.snapshot).lower(stmt.outputs)
         return
 

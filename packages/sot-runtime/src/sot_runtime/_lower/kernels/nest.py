@@ -101,6 +101,7 @@ class _NestBuilder:
         self.nodes: dict[Node, int] = {}
         self.contents: dict[Symbol, int] = {}  # the node that each array holds by now
         self.order_sources: dict[Symbol, tuple[Symbol, ...]] = {}
+        self.uncast: dict[Symbol, Symbol] = {}  # a ufunc goes by its operands' own strides
         self.stores: dict[Symbol, int] = {}
         self.reduction: Reduction | None = None
 
@@ -140,7 +141,10 @@ class _NestBuilder:
         else:
             self.contents[result] = self.load(Load(first, tuple(stmt.inputs[1:])))
         in_c_order = type_of(result).layout is DataLayout.C
-        self.order_sources[result] = () if in_c_order else tuple(filter(is_array, stmt.inputs))
+        sources = tuple(self.uncast.get(each, each) for each in stmt.inputs if is_array(each))
+        self.order_sources[result] = () if in_c_order else sources
+        if stmt.attr("implicit", False):
+            self.uncast[result] = sources[0]
 
     def assign(self, target: Symbol, source: Symbol) -> None:
         node = self.read(source)

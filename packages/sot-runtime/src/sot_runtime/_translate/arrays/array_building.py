@@ -133,6 +133,11 @@ def in_c_order(t: Tracer, array: Traced) -> Traced:
     return array if array.type.layout is DataLayout.C else copied(t, array)
 
 
+def moved_in_memory(t: Tracer, fresh: Traced, first: int, count: int, to: int) -> Traced:
+    """`move_axes` of a new array in C order, for a result that is such an array too."""
+    return fresh if first == to else copied(t, move_axes(t, fresh, first, count, to))
+
+
 def flat(t: Tracer, array: Traced) -> Traced:
     """The elements in C order as a vector, for a caller that only reads them."""
     if array.type.ndim == 1:

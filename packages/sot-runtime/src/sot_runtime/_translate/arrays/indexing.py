@@ -46,11 +46,11 @@ from .array_building import (
     emitted,
     flat,
     from_nested,
-    in_c_order,
     is_ordered,
     is_range,
     long_axes,
     move_axes,
+    moved_in_memory,
     reshape,
     select,
     transpose,
@@ -239,4 +239,4 @@ def _take(t: Tracer, a: Value, /, indices: Value, axis: Value = NONE) -> Value:
     if along and index.type.ndim == 1 and array.type.layout is DataLayout.C:
         return emitted(t, "take", array, *_of_one_shape(t, [index]), axis=along)
     taken = emitted(t, "gather", move_axes(t, array, along, 1, 0), *_of_one_shape(t, [index]))
-    return in_c_order(t, move_axes(t, taken, 0, index.type.ndim, along))
+    return moved_in_memory(t, taken, 0, index.type.ndim, along)

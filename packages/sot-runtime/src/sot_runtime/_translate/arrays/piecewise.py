@@ -28,7 +28,7 @@ from ..core.values import (
 from . import elementwise, searching
 from .arranging import is_fortran, stored
 from .array_arguments import assume, flag, given, listed, only_if
-from .array_building import converted, is_ordered
+from .array_building import converted, emitted, is_ordered
 from .formulas import formula, function_and_method, operated, ufunc, where
 from .reducing import everything
 from .reductions import reduce
@@ -158,7 +158,7 @@ def _select(
 def _round(t: Tracer, a: Value, /, decimals: Value = _ZERO, out: Value = NONE) -> Value | None:
     places = given(t.specialise(given(numbers.as_index(t, decimals)))).value
     if is_array(a) and a.type.dtype.kind in "iu" and places >= 0 and is_none(out):
-        return a if _ROUND_KEEPS_INTEGERS else ufunc(t, np.positive, a)
+        return a if _ROUND_KEEPS_INTEGERS else emitted(t, "cast", a, dtype=a.type.dtype)
     if not isinstance(a, Traced) or a.type.dtype.kind != "f" or abs(places) > _MAX_DECIMALS:
         return None
     only_if(not is_array(a) or is_ordered(a) or is_fortran(t, a))

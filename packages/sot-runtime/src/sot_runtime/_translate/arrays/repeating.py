@@ -15,6 +15,7 @@ from ..core.tracer import Tracer
 from ..core.values import FALSE, INT, NONE, Const, Traced, Value, is_none, scalar_type, tuple_of
 from .array_arguments import (
     declining,
+    element_count,
     integer,
     integers,
     known_axis,
@@ -64,6 +65,7 @@ def _repeated(t: Tracer, array: Traced, counts: dict[int, Value], whole: bool) -
 def _tile(t: Tracer, a: Value, /, reps: Value) -> Value:
     counts = integers(t, reps)
     array = with_rank(t, at_least_vector(t, a), len(counts))
+    require(t, element_count(t, array), "gt", 0)  # NumPy gives a view of an empty array
     if not is_ordered(array):  # a single tile keeps its layout
         require(t, functools.reduce(partial(compute, t, "mul"), counts), "ne", 1)
     return _repeated(t, array, dict(enumerate(counts, array.type.ndim - len(counts))), whole=True)

@@ -50,6 +50,7 @@ from .array_building import (
     in_c_order,
     is_ordered,
     move_axes,
+    moved_in_memory,
     write,
 )
 from .formulas import formula, ufunc
@@ -72,7 +73,7 @@ def _sort(
     only_if(is_ordered(array))
     rows = in_c_order(t, move_axes(t, array, along, 1, last))
     result = emitted(t, "sort", rows, stable=stable, positions=positions)
-    return in_c_order(t, move_axes(t, result, last, 1, along))
+    return moved_in_memory(t, result, last, 1, along)
 
 
 translates(np.sort)(partial(_sort, False))

@@ -12,6 +12,7 @@ from sot_runtime._lower.kernels.nest import type_of
 from sot_sir import Symbol
 from sot_symbolic import Add, DimExpr, Mul, Negative
 
+from ..extents import lie_apart
 from ..function import LIKELY, HostFunction, lower_statement, value_type
 from .body import MAX_TRIPS, Body, Form
 
@@ -119,9 +120,7 @@ class Run:
         for name in body.bounds:
             self._leaf(name)  # now, while `h.values` holds what trip 0 starts with
         for first, second in body.apart:
-            (low, high), (other_low, other_high) = self._extent(first), self._extent(second)
-            sides = self._op("icmp ule", high, other_low), self._op("icmp ule", other_high, low)
-            h.unless(h.out.value(f"or i1 {sides[0]}, {sides[1]}"), self.end)
+            h.unless(lie_apart(h, first, second), self.end)
         for array in body.distinct:
             self._require_distinct(array)
         self._require_bounds()
@@ -129,16 +128,6 @@ class Run:
         if most_trips is not None:
             self.count = self.extreme("smin", self.count, most_trips)
         h.unless(self._op("icmp sge", self.count, plan.least_trips), self.end)
-
-    def _extent(self, symbol: Symbol) -> tuple[str, str]:
-        array = self.h.arrays[symbol]
-        low = self.h.out.value(f"ptrtoint ptr {array.data} to i64")
-        high = self._op("add", low, type_of(symbol).dtype.itemsize)
-        for size, stride in zip(array.shape, array.strides, strict=True):
-            reach = self._op("mul", self._op("sub", size, 1), stride)
-            low = self._op("add", low, self.extreme("smin", reach, 0))
-            high = self._op("add", high, self.extreme("smax", reach, 0))
-        return low, high
 
     def _require_distinct(self, symbol: Symbol) -> None:
         """Of any two axes, one must fit within a single step of the other."""
