@@ -92,6 +92,36 @@ CASES = {
         "return np.cbrt(a[:, 0], out=a[:, 1])",
         {"a": "array((90, 2))"},
     ),
+    "a call that raises inside a handler has a context": (
+        """
+        try:
+            raise ValueError(2)
+        except ValueError:
+            np.reshape(a, 7)
+        """,
+        {"a": "array(3)"},
+    ),
+    "a handled exception keeps no other value alive": (
+        """
+        try:
+            raise ValueError(2)
+        except ValueError:
+            note(next(ticks(n), 1))
+        """,
+        {"n": "2"},
+    ),
+    "threads get the operands of a test that was made before their loop": (
+        """
+        n, x, t = len(v), np.zeros(len(v)), 1.0
+        for i in range(1, n - 1):
+            t = float(x[i])
+            for j in range(n - 2, 0, -1):
+                t = 0
+            x[i] = t + v[i - 9]
+        return x, t
+        """,
+        {"v": "array(40)"},
+    ),
 }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable
 from dataclasses import dataclass
 from types import GeneratorType
@@ -15,6 +16,17 @@ __sot_hidden__ = True
 
 
 _STEPPING = (Opcode.FOR_ITER, Opcode.SEND)
+
+
+def _link_context(error: BaseException, handled: BaseException | None) -> None:
+    """A call from compiled code does not see the exception that the compiled code is handling."""
+    outside, chain = sys.exception(), [error]
+    while (earlier := chain[-1].__context__) is not None and earlier is not outside:
+        if any(earlier is each for each in chain):
+            return
+        chain.append(earlier)
+    if handled is not None and not any(handled is each for each in chain):
+        chain[-1].__context__ = handled
 
 
 @dataclass(slots=True)
@@ -33,6 +45,7 @@ class Frames:
         *slots, handling, call = (
             [made[step] for step in steps] for steps in (*plan.slots, plan.handling, plan.call)
         )
+        made.clear()  # a traceback that was made here keeps this frame
         return cls(list(plan.places), slots, handling, call)
 
     @property
@@ -94,6 +107,8 @@ class Frames:
         """Let CPython run the rest of the call, after throwing `error` if there is one."""
         for slots in self.slots:
             slots[:] = map(revive, slots)
+        if error is not None:
+            _link_context(error, next(filter(None, reversed(self.handling)), None))
         try:
             return self._finish_from(0, error)
         finally:

@@ -252,8 +252,8 @@ class Recipe:
 def follow(steps: Sequence[Step], leaves: Sequence[int], values: Sequence[Any]) -> list[Any]:
     """Every step's result, given the values of the steps named by `leaves`."""
     results = [operands for _, operands in steps]
-    for step, value in zip(leaves, values, strict=True):
-        results[step] = value
+    for index, step in enumerate(leaves):  # no local holds a value, as a traceback may keep them
+        results[step] = values[index]
     for index, (function, operands) in enumerate(steps):
         if function is not None:
             results[index] = function(*[results[operand] for operand in operands])

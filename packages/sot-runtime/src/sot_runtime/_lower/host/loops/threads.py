@@ -130,6 +130,8 @@ class _Chunk:
         made = {*self._params, *(symbol for each in statements for symbol in each.outputs)}
         used = [symbol for each in statements for symbol in each.inputs]
         used += [symbol for block in self._body.blocks for symbol in block.terminator.operands]
+        # The test of a branch may have been made before the loop, from other values.
+        used += [leaf for plan in self._plan.plans.values() for leaf in plan.body.leaves.values()]
         for symbol in dict.fromkeys(symbol for symbol in used if symbol not in made):
             if not is_array(symbol):
                 h.values[symbol] = self._receive(_type(symbol), host.values[symbol])
