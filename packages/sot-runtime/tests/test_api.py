@@ -26,7 +26,10 @@ def counters(function):
 
 
 def test_the_public_names():
-    assert set(sot.__all__) == {"GraphBreakError", "explain", "jit", "stats", "to_static"}
+    assert set(sot.__all__) == {
+        *("jit", "to_static", "explain", "stats", "GraphBreakError", "Layer", "nn"),
+        *("grad", "value_and_grad", "custom_vjp", "no_grad", "is_grad_enabled"),
+    }
 
 
 @pytest.mark.parametrize(

@@ -11,25 +11,31 @@ from numpy.typing import ArrayLike, NDArray
 class SelectedRows:
     """A tensor of `height` rows, all zero except that `value[i]` is added to row `rows[i]`."""
 
-    __slots__ = ("_height", "_rows", "_value")
+    __slots__ = ("_height", "_index", "_value")
 
     def __init__(self, rows: Iterable[SupportsIndex], value: ArrayLike, height: int) -> None:
-        self._rows = tuple(map(operator.index, rows))
+        is_vector = isinstance(rows, np.ndarray) and rows.ndim == 1 and rows.dtype.kind in "iu"
+        index = np.asarray(rows) if is_vector else np.array([*map(operator.index, rows)], object)
         self._value = np.asarray(value)
         self._height = operator.index(height)
         if self._height < 0:
             raise ValueError(f"height must not be negative, got {height}")
-        if self._value.shape[:1] != (len(self._rows),):
+        if self._value.shape[:1] != index.shape:
             raise ValueError(
-                f"{len(self._rows)} rows are named, but value has shape {self._value.shape}"
+                f"{len(index)} rows are named, but value has shape {self._value.shape}"
             )
-        for row in self._rows:
-            if not 0 <= row < self._height:
-                raise IndexError(f"row {row} is out of bounds for height {height}")
+        for row in index[(index < 0) | (index >= self._height)]:
+            raise IndexError(f"row {row} is out of bounds for height {height}")
+        self._index = index.astype(np.int64)
 
     @property
     def rows(self) -> tuple[int, ...]:
-        return self._rows
+        return tuple(self._index.tolist())
+
+    @property
+    def index(self) -> NDArray[np.int64]:
+        """`rows` as an array."""
+        return self._index
 
     @property
     def value(self) -> NDArray[Any]:
@@ -50,14 +56,14 @@ class SelectedRows:
 
     def to_dense(self) -> NDArray[Any]:
         dense = np.zeros(self.shape, self.dtype)
-        np.add.at(dense, np.array(self._rows, np.intp), self._value)
+        np.add.at(dense, self._index, self._value)
         return dense
 
     def merged(self) -> "SelectedRows":
         """The same tensor with its rows sorted and each named once."""
-        rows, positions = np.unique(np.array(self._rows, np.intp), return_inverse=True)
+        rows, positions = np.unique(self._index, return_inverse=True)
         sums = SelectedRows(positions, self._value, len(rows)).to_dense()
         return SelectedRows(rows, sums, self._height)
 
     def __repr__(self) -> str:
-        return f"SelectedRows(rows={self._rows}, value={self._value!r}, height={self._height})"
+        return f"SelectedRows(rows={self.rows}, value={self._value!r}, height={self._height})"

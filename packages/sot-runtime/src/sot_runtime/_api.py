@@ -142,11 +142,23 @@ def jit(
     return _wrap(function, options)
 
 
+def _is_gradient(function: object) -> bool:
+    module = sys.modules.get("sot_runtime._gradients")
+    return module is not None and isinstance(function, module.Gradient)
+
+
 def stats(function: Callable[..., Any]) -> Stats:
-    """The counters of a function, or a method, that `jit` returned."""
+    """The counters of a function, or a method, that `jit` or `grad` returned."""
     compiled = function.__func__ if isinstance(function, MethodType) else function
+    if _is_gradient(compiled):
+        from sot_runtime._execute.gradient_entry import entry_of
+
+        entry = entry_of(compiled.__wrapped__)  # type: ignore[attr-defined]
+        return Stats(
+            entry.calls, entry.journal.counters.compiles, 0, entry.journal.counters.side_exits, 0
+        )
     if not isinstance(compiled, _frames.JitFunction):
-        raise TypeError(f"stats needs a function that jit returned, not {function!r}")
+        raise TypeError(f"stats needs a function that grad or jit returned, not {function!r}")
     counted = compiled._driver.journal.counters
     fallbacks = counted.fallbacks + compiled._fallbacks
     return Stats(compiled._calls, counted.compiles, counted.breaks, counted.side_exits, fallbacks)

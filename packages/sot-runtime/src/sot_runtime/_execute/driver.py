@@ -27,7 +27,7 @@ from sot_runtime._translate import (
 )
 from sot_runtime._where import Where
 
-from . import collector, compiler, findings
+from . import collector, compiler, findings, gradient_exits
 from .frames import Frames
 from .journal import Journal, Version
 
@@ -54,7 +54,7 @@ class Driver:
 
     def __init__(self, options: Options, cache: _frames.Cache, journal: Journal) -> None:
         self.options, self.cache, self.journal = options, cache, journal
-        self._experience = Experience(on_gpu=options.gpu is not None)
+        self._experience = Experience(options.gpu is not None, is_fullgraph=options.fullgraph)
         self._continuations: dict[Hashable, _frames.Cache] = {}
         self._latest: dict[_frames.Cache, Sequence[Assumption]] = {}  # of each one's last version
         self._told_of_limit = False
@@ -110,6 +110,8 @@ class Driver:
             seconds, continues = time.perf_counter() - started, start != self.journal.start
             version = Version(start, continues, cause, assumed, seconds, kept)
             self.journal.compiled(version, compiled, translated - started)
+            if translation.may_be_surprised:
+                raise gradient_exits.NeedsRehearsal
         elif self.options.fullgraph and broken:
             raise GraphBreakError(str(findings.of_break(broken)))
         else:
@@ -200,9 +202,15 @@ class Driver:
         while type(outcome) is _machine.Exit:
             plan: ExitPlan = outcome.program.keep.tokens[outcome.index]
             error, outcome.error = outcome.error, None
+            known = dict(self._experience.results) if plan.loses_gradient else None
             for call, index in plan.lessons:
                 self._experience.learn(call, outcome.values[index])
             frames = self._rebuild(plan, outcome.values)
+            if known is not None:
+                is_surprised = known != self._experience.results
+                self._experience.surprises[0] += is_surprised
+                counters.side_exits += not is_surprised
+                return gradient_exits.give_up(plan, frames, error, is_surprised)
             journal.exits[plan] = taken = journal.exits[plan] + 1
 
             goes_on = error is None and plan.then in (Then.CALL, Then.CONTINUE)

@@ -63,6 +63,8 @@ class Entry:
             self.journal.fell_back(f"the compiler could not be loaded: {error!r}", "")
             return _frames.RUN_PLAIN
         driver = make_driver(self.options, self.cache, self.journal)
+        if "__sot_differentiates__" in self.function.__globals__:  # it has no plain form to run
+            driver.max_versions = sys.maxsize
         # Of two threads that get this far, both must use one driver.
         driver = vars(self).setdefault("_driver", driver)
         vars(self).update(leave=driver.leave, miss=functools.partial(driver.miss, self.function))

@@ -25,12 +25,13 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from sot_infermeta import DistTensor
+from sot_runtime._layer import Layer
 from sot_runtime._native import _frames
 from sot_runtime._where import is_library
 
 Array: TypeAlias = np.ndarray[Any, Any]
 _CONTAINERS = (list, tuple, dict, set, frozenset, deque)
-_HOLDERS = (*_CONTAINERS, CellType, MethodType, SimpleNamespace, functools.partial)
+_HOLDERS = (*_CONTAINERS, CellType, MethodType, SimpleNamespace, functools.partial, Layer)
 _WRAPPERS = (classmethod, staticmethod, property)
 _CODE = (FunctionType, _frames.JitFunction, type, ModuleType)
 _ABSENT = object()

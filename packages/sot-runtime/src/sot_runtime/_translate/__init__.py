@@ -31,6 +31,7 @@ from .python import (  # noqa: F401
     callable_rules,
     collection_rules,
     complex_rules,
+    gradient_rules,
     iterator_rules,
     numpy_callbacks,
     python_builtins,
@@ -72,6 +73,7 @@ class Translation:
     overlapping: bool  # whether two of this call's arrays may share memory
     hints: dict[str, int]  # this call's sizes
     is_sharded: bool  # whether it is for sharded arrays. Its first `poll` can then leave untouched
+    may_be_surprised: bool  # whether it is a gradient that only a run can finish typing
 
 
 def _attempt(
@@ -102,12 +104,13 @@ def _translate(experience: Experience, start: Callable[[Tracer], Sequence[Frame]
         graph = Graph(factory.create())
         inputs = Inputs(graph, experience)
         try:
-            _attempt(graph, inputs, Tracer(graph, inputs, experience, policy), start)
+            _attempt(graph, inputs, t := Tracer(graph, inputs, experience, policy), start)
+            ir, may_be_surprised = gradient_rules.with_gradients(t, graph.builder.build())
             sources = {symbol: source.node for symbol, source in inputs.sources.items()}
             assumptions = inputs.assumptions()
             chain = [*(each.guard for each in assumptions), error_state]
             return Translation(
-                graph.builder.build(),
+                ir,
                 factory,
                 policy,
                 chain,
@@ -117,6 +120,7 @@ def _translate(experience: Experience, start: Callable[[Tracer], Sequence[Frame]
                 inputs.arrays_overlap(),
                 graph.hints,
                 experience.is_sharded,
+                may_be_surprised,
             )
         except Restart:
             continue

@@ -299,7 +299,7 @@ class Scheduler:
                 region.add((*prefix, loop.last), _Path(state, True, path.loop_version + 1))
                 continue
             t.begin(state)
-            revalidate = t.shared_reads != shared_reads
+            revalidate = t.shared_reads != shared_reads and not t.is_differentiating
             t.emit("poll", snapshot=t.snapshot(state, Then.CONTINUE), revalidate=revalidate)
             header.link_back(state, fit)
         for position, leaving in body.outside:

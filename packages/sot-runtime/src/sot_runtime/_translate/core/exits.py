@@ -35,6 +35,11 @@ class Place(NamedTuple):
     in_generator: bool
 
 
+def differentiates(frame: Place | Frame) -> bool:
+    """Whether the frame is one that takes the gradient of its callee."""
+    return "__sot_differentiates__" in frame.globals
+
+
 def locate(frames: Sequence[Place] | Sequence[Frame]) -> Where:
     """The line that stands for these frames in what the user is told."""
     stack = []
@@ -73,6 +78,11 @@ class ExitPlan:
     reason: Reason | None
     call: tuple[int, ...]  # the callee, then its arguments
     keywords: tuple[str, ...]  # the names of the last arguments
+    refusal: str = ""  # with this, the exit raises an error that says it
+
+    @property
+    def loses_gradient(self) -> bool:
+        return any(map(differentiates, self.places))
 
     @property
     def where(self) -> Where:

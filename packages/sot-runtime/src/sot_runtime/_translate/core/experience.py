@@ -23,6 +23,10 @@ class Experience:
     tells_tuples_apart: bool = False  # the program compares tuples by identity
     bad_initialisers: set[CodeType] = field(default_factory=set)  # they return something
     inlines_libraries: bool = True
+    inlines_gradients: bool = True
+    is_fullgraph: bool = False
+    # How often a gradient's code met a type that it did not expect. Such code is guarded on this.
+    surprises: list[int] = field(default_factory=lambda: [0])
     recursive: set[CodeType] = field(default_factory=set)
     is_sharded: bool = False  # whether this is only of calls that all the ranks of a job make
     _of_shards: "Experience | None" = None

@@ -199,6 +199,27 @@ class Inputs:
         aspect = what if isinstance(what, str) else "subclasses"
         self._assume((symbol, what), node, aspect, self.sources[symbol])
 
+    def require_grad_mode(self) -> bool:
+        enabled = guards.is_grad_enabled()
+        self._assume("grad mode", guards.IsGradEnabledGuardNode(enabled), "grad-mode")
+        return enabled
+
+    def require_layer(self, symbol: Symbol) -> None:
+        """Tie the code to this layer and its mode, until a second layer shows that it varies."""
+        layer = self.example(symbol)
+        if (
+            len(
+                set(
+                    self._experience.note((*self.sources[symbol].path, "layer"), id(layer)).values()
+                )
+            )
+            == 1
+        ):
+            self._require(symbol, "layer", guards.LayerMatchGuard(layer))
+
+    def require_that(self, symbol: Symbol, test: Callable[[Any], bool]) -> None:
+        self._require(symbol, "contents", guards.LambdaGuard(test))
+
     def require_identity(self, symbol: Symbol) -> Any:
         self._require(symbol, "identity", guards.IdMatchGuard(self.example(symbol)))
         return self.example(symbol)

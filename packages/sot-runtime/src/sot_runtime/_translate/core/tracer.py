@@ -13,7 +13,7 @@ from sot_runtime._lower.kernels import FloatPolicy
 from sot_sir import ApiStatement, Branch, Leave, MethodStatement, Snapshot, SourceFrame, Symbol
 
 from .complex_values import pack_complex
-from .exits import PendingCall, Reason, Then, take_snapshot
+from .exits import PendingCall, Reason, Then, differentiates, take_snapshot
 from .experience import Experience
 from .graph import Graph
 from .inputs import Inputs
@@ -63,6 +63,7 @@ class Tracer:
         self.recursive_calls = 0
         self.blended: set[Value] = set()  # merged tuples and the like, whose identity is lost
         self.compared: set[Value] = set()  # tuples whose identity has been relied on
+        self.gradients: dict[object, object] = {}  # what each one that was asked for watches
         self.state: State
         self._before: State
 
@@ -82,6 +83,10 @@ class Tracer:
         self.state = self._before.copy()
         self.state.block, self.state.facts = block, facts
 
+    @property
+    def is_differentiating(self) -> bool:
+        return bool(self.gradients) and any(map(differentiates, self.state.frames))
+
     # Snapshots
 
     def snapshot(
@@ -99,15 +104,17 @@ class Tracer:
     def leave(self, then: Then, stop: Break | None = None, call: PendingCall | None = None) -> None:
         self.graph.end(self.state.block, Leave(self.snapshot(self.state, then, stop, call)))
 
-    def _here(self) -> Snapshot:
+    def here(self) -> Snapshot:
         if self._exact is None:
             self._exact = self.snapshot(self._before, Then.FINISH)
         return self._exact
 
     def _checkpoint(self) -> Snapshot:
         """Scalar code shares one snapshot until something visible happens, to keep exits few."""
+        if self.is_differentiating:  # an exit is an error there, which must name the right line
+            return self.here()
         if self.state.checkpoint is None:
-            self.state.checkpoint = self._here()
+            self.state.checkpoint = self.here()
         return self.state.checkpoint
 
     def call_stack(self) -> tuple[SourceFrame, ...]:
@@ -139,7 +146,7 @@ class Tracer:
         effects = op.effects_for(types)
         fused = op.category in _FUSED and bool(effects & _TOUCHES_MEMORY)
         if Effect.OPAQUE in effects:
-            snapshot = self._here()
+            snapshot = self.here()
         elif snapshot is None and (fused or effects & _NEEDS_SNAPSHOT):
             snapshot = self._checkpoint()
         statement = ApiStatement(
@@ -166,7 +173,7 @@ class Tracer:
         operands = tuple(self.box_all([receiver, *args, *kwargs.values()]))
         result = self.graph.new_symbol(OBJECT)
         statement = MethodStatement(
-            name, operands, (result,), tuple(kwargs), self.call_stack(), self._here()
+            name, operands, (result,), tuple(kwargs), self.call_stack(), self.here()
         )
         self.graph.add(self.state.block, statement)
         self.state.checkpoint = None

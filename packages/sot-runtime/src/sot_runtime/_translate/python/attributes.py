@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import threading
 from enum import Enum
 from types import (
@@ -90,8 +91,9 @@ def _uses_default(t: Tracer, cls: type, hook: str) -> bool:
 
 
 def _of_module(t: Tracer, module: ModuleType, name: str) -> Value:
-    if module is np and name in _LAZY_IN_NUMPY:
-        getattr(np, name)  # loads the submodule, which has no other effect
+    is_ours = module is sys.modules[__name__.partition(".")[0]] and name in module.__all__
+    if is_ours or (module is np and name in _LAZY_IN_NUMPY):
+        getattr(module, name)  # loads a submodule, which has no other effect
     found = containers.get_entry(t, containers.external(t, t.inputs.fixed(vars(module))), name)
     if isinstance(found, Unread) and is_lazy_import(t.inputs.example(found.symbol)):
         t.inputs.require_class(found.symbol)
