@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sot_infermeta._ops import ufuncs
 from sot_runtime._lower.kernels import tile
+from sot_runtime._translate.arrays import elementwise
 from sot_runtime._translate.core.inputs import Inputs
 from sot_runtime._translate.core.tracer import Tracer
 from sot_sir import AliasAnalysis, Overlap
@@ -36,11 +36,11 @@ def _missed_overlap():
 
 
 def _wrong_promotion():
-    @_wraps(ufuncs, "_resolve")
-    def _(resolve, ufunc, given):
+    @_wraps(elementwise, "_promotes_as")
+    def _(promotes_as, value, weak):
         """A Python float counts as a float64, and so widens a float32."""
-        strong = np.dtype(float)
-        return resolve(ufunc, tuple((strong if d is float else d, char) for d, char in given))
+        found = promotes_as(value, weak)
+        return np.dtype(float) if found is float else found
 
 
 def _off_by_one_tail():
