@@ -37,6 +37,7 @@ MISS, RUN_PLAIN = _frames.MISS, _frames.RUN_PLAIN
 Translator: TypeAlias = Callable[[], Translation]
 
 MAX_VERSIONS = 32  # for the function's start, and for each point at which compiled code resumes
+MAX_BYTECODE = 2**19  # bytes. More would take long to decode, and then be too much to translate
 _MAX_FAULTS = 3
 _OFTEN = 16  # a side exit taken this many times gets compiled code of its own
 # Compiled code must run for about this many seconds to pay for leaving and re-entering. Code that
@@ -87,6 +88,10 @@ class Driver:
                 self._told_of_limit = True
                 advice = f"sot: {message}; SOT_LOG=recompiles shows why"
                 warnings.warn(advice, stacklevel=4 if cache is self.cache else 6)
+            return
+        if len(start.code.co_code) > MAX_BYTECODE:
+            self._refuse(f"has more than {MAX_BYTECODE} bytes of bytecode", "split the function")
+            cache.closed = True
             return
         started, compiled, cause = time.perf_counter(), None, None
         try:

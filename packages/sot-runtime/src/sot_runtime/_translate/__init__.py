@@ -15,6 +15,7 @@ from sot_sir import Jump, StatementIR, StatementIRFactory, Symbol
 
 # The modules of rules and handlers are imported for the tables that they fill.
 from .arrays import all_rules  # noqa: F401
+from .budget import Budget
 from .core.assumptions import Assumption, Miss, first_miss
 from .core.exits import ExitPlan, Place, Then, locate
 from .core.experience import Experience
@@ -77,7 +78,11 @@ class Translation:
 
 
 def _attempt(
-    graph: Graph, inputs: Inputs, t: Tracer, start: Callable[[Tracer], Sequence[Frame]]
+    graph: Graph,
+    inputs: Inputs,
+    t: Tracer,
+    start: Callable[[Tracer], Sequence[Frame]],
+    budget: Budget,
 ) -> None:
     body = graph.builder.new_block()
     graph.end(ENTRY, Jump(body))
@@ -89,13 +94,14 @@ def _attempt(
     if t.experience.is_sharded:
         t.begin(state)
         t.emit("poll", snapshot=t.snapshot(state, Then.GIVE_UP), revalidate=False)
-    Scheduler(t).translate(state)
+    Scheduler(t, budget.renewed()).translate(state)
     for symbol in inputs.sources:
         graph.builder.add_input(symbol)
 
 
 def _translate(experience: Experience, start: Callable[[Tracer], Sequence[Frame]]) -> Translation:
     experience.translations += 1
+    budget = Budget()
     while True:
         error_state = guards.LegacyGuardNode(
             guards.NumPyErrorStateMatchGuard(), guards.ConstantExprNode(None)
@@ -104,7 +110,7 @@ def _translate(experience: Experience, start: Callable[[Tracer], Sequence[Frame]
         graph = Graph(factory.create())
         inputs = Inputs(graph, experience)
         try:
-            _attempt(graph, inputs, t := Tracer(graph, inputs, experience, policy), start)
+            _attempt(graph, inputs, t := Tracer(graph, inputs, experience, policy), start, budget)
             ir, may_be_surprised = gradient_rules.with_gradients(t, graph.builder.build())
             sources = {symbol: source.node for symbol, source in inputs.sources.items()}
             assumptions = inputs.assumptions()

@@ -47,6 +47,7 @@ from .python import containers
 
 _HOLE = Const(None)  # what an unbound local holds: it fits any type, and is never read
 _TAGGABLE = (np.bool_, np.int64, np.float64)
+_MAX_FACTS = 256  # the latest, which outlast a join. Keeping all would take quadratic time
 
 
 class Mismatch(Exception):
@@ -298,9 +299,9 @@ class Join(_Walk):
         frames = self.frames()
 
         first, *others = states[:real]
-        facts = first.facts.items()
+        facts = list(first.facts.items())[-_MAX_FACTS:]
         for other in others:
-            facts = facts & other.facts.items()  # type: ignore[assignment]
+            facts = list(filter(other.facts.items().__contains__, facts))
         shared = real == len(states) and all(s.checkpoint is first.checkpoint for s in others)
         self.block = t.graph.builder.new_block(self.params)
         self.state = State(

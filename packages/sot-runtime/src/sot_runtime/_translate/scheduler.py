@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from sot_runtime._decode import Loop, Opcode
 
+from .budget import Budget
 from .core.exits import Then
 from .core.state import State
 from .core.stops import Break, NeedsValue, Raises, Unroll, Unsupported
@@ -33,7 +34,6 @@ from .python.iteration import MAX_UNROLLED_TRIPS
 
 Position = tuple[int, ...]
 
-MAX_INSTRUCTIONS = 60_000
 MAX_VERSIONS = 8  # of one instruction, for paths whose values cannot merge
 # For each version of a loop whose values change type from trip to trip.
 _BOXING = (
@@ -82,9 +82,8 @@ class _Region:
 
 
 class Scheduler:
-    def __init__(self, t: Tracer) -> None:
-        self._t = t
-        self._budget = MAX_INSTRUCTIONS
+    def __init__(self, t: Tracer, budget: Budget) -> None:
+        self._t, self._budget = t, budget
         self._generator_steps: Counter[Position] = Counter()
         self._unrolled: set[Position] = set()
 
@@ -109,9 +108,7 @@ class Scheduler:
     # One instruction
 
     def _step(self, region: _Region, path: _Path) -> None:
-        self._budget -= 1
-        if self._budget < 0:
-            why = f"more than {MAX_INSTRUCTIONS} instructions, once inlined and unrolled"
+        if why := self._budget.spend():
             self._give_up(path.state, "too-large", why)
             return
         t, frame, depth = self._t, path.state.frame, len(path.state.callers)
