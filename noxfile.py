@@ -197,11 +197,12 @@ def x86_levels(session: nox.Session) -> None:
     install(session, PACKAGES, *test_requirements("sot-runtime"))
     session.chdir(directory("sot-runtime"))
     for level in ("x86-64-v3", "x86-64-v2", "x86-64"):
-        arguments = *ON_ALL_CORES, "-m", "not slow", *NUMERIC
+        arguments = *ON_ALL_CORES, "-m", "not slow", *NUMERIC, *session.posargs
         session.run("python", "tests/x86_levels.py", level, *arguments)
     for model in ("Haswell-v4", "Nehalem"):
         python = "qemu-x86_64", "-cpu", model, str(Path(session.bin, "python"))
-        session.run(*python, "-m", "pytest", "-m", "not slow", *ROUTINES, external=True)
+        tests = "-m", "not slow", *ROUTINES, *session.posargs
+        session.run(*python, "-m", "pytest", *tests, external=True)
 
 
 @nox.session(default=False)

@@ -97,6 +97,13 @@ PyObject *bind_and_dispatch(JitFunction *self, PyObject *const *args, size_t nar
   return dispatch(self, slots.data());
 }
 
+// The caller may be a driver, as under `verify`, whose hold on signals must not outlast its code.
+[[gnu::noinline]] PyObject *call_nested(JitFunction *self, PyObject *const *args, size_t nargsf,
+                                        PyObject *kwnames) {
+  Signals signals(Signals::handled);
+  return call_compiled(self, args, nargsf, kwnames);
+}
+
 PyObject *jit_call(PyObject *callable, PyObject *const *args, size_t nargsf, PyObject *kwnames) {
   JitFunction *self = as_jit(callable);
   ++self->calls;
@@ -105,7 +112,9 @@ PyObject *jit_call(PyObject *callable, PyObject *const *args, size_t nargsf, PyO
   if (++nesting > max_depth || self->plain || !interpreter::supported ||
       (interpreter::is_tracing() && !self->insists)) {
     result = call_plain(self, args, nargsf, kwnames);
-  } else if (result = call_compiled(self, args, nargsf, kwnames); result == run_plain) {
+  } else if (result = nesting == 1 ? call_compiled(self, args, nargsf, kwnames)
+                                   : call_nested(self, args, nargsf, kwnames);
+             result == run_plain) {
     Py_DECREF(result);
     ++self->fallbacks;
     result = call_plain(self, args, nargsf, kwnames);

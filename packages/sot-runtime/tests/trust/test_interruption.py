@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import sot_runtime as sot
-from sot_runtime._execute import driver
+from sot_runtime._execute import driver, verifier
 from sot_runtime._native import _machine
 
 MAIN = threading.main_thread().ident
@@ -85,6 +85,26 @@ def test_another_thread_runs_during_a_loop_and_stops_it(loop, threads, ctrl_c, n
     assert stopped - pressed[0] < 0.1 or threads > 1
     assert "f" in [entry.name for entry in caught.traceback]
     assert sot.stats(f).compiles == compiles > 0 == sot.stats(f).fallbacks
+
+
+def test_ctrl_c_stops_a_loop_that_is_being_verified(ctrl_c, monkeypatch):
+    @sot.jit(verify=True, fullgraph=True)
+    def count(cells, trips):
+        for _ in range(trips):
+            cells[0] += 1
+
+    def press_once_at_work():
+        while not cells[0]:
+            time.sleep(0.001)
+        ctrl_c()
+
+    count(np.zeros(1), 100)
+    monkeypatch.setattr(verifier._frames, "call_uncompiled", lambda *_: None)  # the rehearsal
+    cells, thread = np.zeros(1), threading.Thread(target=press_once_at_work, daemon=True)
+    with pytest.raises(KeyboardInterrupt):
+        thread.start()
+        count(cells, ENDLESS)
+    assert cells[0] < ENDLESS
 
 
 def pressing_at(event, press, call):

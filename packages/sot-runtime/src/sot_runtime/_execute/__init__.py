@@ -1,4 +1,5 @@
 """What happens when a call is not simply a hit: compiling, and going on from an exit.
 
-Only `compiler` and `frames` import the translator and LLVM, which wait for the first miss.
+A driver's code runs with signals held; see `_signals`. `entry` imports neither the translator nor
+LLVM, so that a function can be wrapped without them.
 """
