@@ -129,7 +129,7 @@ def mpi(session: nox.Session) -> None:
     if not shutil.which("mpiexec"):
         is_required = os.environ.get("SOT_TEST_MPI") == "required"
         (session.error if is_required else session.skip)("there is no mpiexec on PATH")
-    install(session, PACKAGES, "pytest", *requirements("sot-runtime", "mpi"))
+    install(session, PACKAGES, "pytest", "scipy", *requirements("sot-runtime", "mpi"))
     session.chdir(directory("sot-runtime"))  # each job fills the cores by itself
     tests = "tests/dist/test_mpi_jobs.py"
     session.run("pytest", tests, *session.posargs, env={"SOT_TEST_MPI": "required"})

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.lib.stride_tricks import as_strided
 
-from sot_infermeta import DataLayout, DistTensor, ProcessMesh, Sharding
+from sot_infermeta import DistTensor, ProcessMesh, Sharding
 
 from .strides import Ints, Window, c_strides, locate, shape_of, unsplit
 from .world import RANK, Array
@@ -26,12 +27,20 @@ class Memory(NamedTuple):
     block: Array
 
 
-class Flags(NamedTuple):
-    c_contiguous: bool
-    f_contiguous: bool
-    writeable: bool
-    owndata: bool
-    aligned: bool = True
+class Flags:
+    """An ndarray's flags, which cannot be set."""
+
+    __slots__ = ("_flags",)
+
+    def __init__(self, array: ShardedArray) -> None:
+        parts = np.empty(1, np.uint8), array.shape, array.steps
+        self._flags: Any = as_strided(*parts, writeable=array._writeable).flags
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._flags, name)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._flags[name]
 
 
 def block_shape(sharding: Sharding) -> Ints:
@@ -176,8 +185,7 @@ class ShardedArray(NDArrayOperatorsMixin, DistTensor):
 
     @property
     def flags(self) -> Flags:
-        orders = map(self.has_layout, (DataLayout.C, DataLayout.F))
-        return Flags(next(orders), next(orders), self._writeable, self.base is None)
+        return Flags(self)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -208,7 +216,10 @@ class ShardedArray(NDArrayOperatorsMixin, DistTensor):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("an ndarray of a sharded array is always a copy")
-        return np.asarray(_eager().as_ndarray(self), dtype)
+        whole = np.asarray(_eager().as_ndarray(self), dtype)
+        # `np.asarray` promises the array itself, so a write to what it gives must not be lost.
+        whole.flags.writeable = bool(copy) or whole.dtype != self.dtype
+        return whole
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.__array__()) if self.ndim == 1 else map(self.__getitem__, range(len(self)))
@@ -227,6 +238,10 @@ class ShardedArray(NDArrayOperatorsMixin, DistTensor):
     imag = property(
         lambda self: _eager().attribute(self, "imag"),
         lambda self, value: self.imag.__setitem__(..., value),
+    )
+    flat = property(
+        lambda self: _eager().attribute(self, "flat"),
+        lambda self, value: self.flat.__setitem__(slice(None), value),
     )
     __getitem__, __setitem__ = _forwarded("__getitem__"), _forwarded("__setitem__")
     __bool__, __contains__ = _forwarded("__bool__"), _forwarded("__contains__")

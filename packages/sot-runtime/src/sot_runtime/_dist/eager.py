@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,7 +30,6 @@ __sot_hidden__ = True
 Keywords: TypeAlias = dict[str, Any]
 
 _NUMBERS = (int, float, complex, np.number, np.bool_)
-_NUMPY_OBJECTS = (np.ndarray, np.random.Generator, np.random.RandomState)
 _ALIGNED = "an operand's elements lie on other ranks than the result's"
 
 
@@ -49,7 +48,7 @@ def _by_rule(rule: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         raise refusal.__cause__ from None
 
 
-def _on_whole(name: str, function: Callable[..., Any], args: Any, kwargs: Keywords) -> Any:
+def on_whole(name: str, function: Callable[..., Any], args: Any, kwargs: Keywords) -> Any:
     _agree(name, *args, *kwargs.values())
     return call_on_whole(function, args, kwargs, f"{name} has no rule for sharded arrays here")
 
@@ -126,7 +125,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Keywor
         result = _elementwise(name, functools.partial(ufunc, **named), args, kwargs.get("out", ()))
     if result is not NotImplemented:
         return result
-    return _on_whole(f"{name}()", getattr(ufunc, method), args, kwargs)
+    return on_whole(f"{name}()", getattr(ufunc, method), args, kwargs)
 
 
 # Methods and attributes
@@ -170,7 +169,7 @@ def _set_item(x: ShardedArray, index: Any, value: Any) -> Any:
     else:
         done = _elementwise("an assignment", assign, [value], [view])
         if done is NotImplemented and view.ndim:
-            return _on_whole("an assignment", operator.setitem, (view, ..., value), {})
+            return on_whole("an assignment", operator.setitem, (view, ..., value), {})
     return done if done is NotImplemented else None
 
 
@@ -268,14 +267,34 @@ def _tried(rule: Callable[..., Any] | None, args: Sequence[Any], kwargs: Keyword
 
 
 def call_method(x: ShardedArray, name: str, args: Sequence[Any], kwargs: Keywords) -> Any:
-    def on_whole(whole: Array, /, *others: Any, **named: Any) -> Any:
+    def method(whole: Array, /, *others: Any, **named: Any) -> Any:
         return getattr(whole, name)(*others, **named)
 
     if name in ("resize", "setflags"):
         raise TypeError(f"a sharded array cannot {name}")
     result = _tried(_METHODS.get(name), (x, *args), kwargs)
     shown = "indexing" if name.endswith("item__") else f"{name}()"
-    return _on_whole(shown, on_whole, (x, *args), kwargs) if result is NotImplemented else result
+    return on_whole(shown, method, (x, *args), kwargs) if result is NotImplemented else result
+
+
+class _Flat:
+    def __init__(self, array: ShardedArray) -> None:
+        self.base = array
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return as_ndarray(self.base).flat
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(as_ndarray(self.base).ravel(), dtype)
+
+    def __getitem__(self, index: Any) -> Any:
+        return on_whole(".flat", lambda x, at: x.flat[at], (self.base, index), {})
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        on_whole(".flat", lambda x, *item: x.flat.__setitem__(*item), (self.base, index, value), {})
 
 
 def attribute(x: ShardedArray, name: str) -> Any:
@@ -288,10 +307,9 @@ def attribute(x: ShardedArray, name: str) -> Any:
         return x
     if name in ("ctypes", "data"):
         raise AttributeError(f"a sharded array has no {name}: its .local has")
-    if name == "flat":  # a write to a copy would be lost
-        (whole := as_ndarray(x)).flags.writeable = False
-        return whole.flat
-    return _on_whole(f".{name}", operator.attrgetter(name), (x,), {})
+    if name == "flat":
+        return _Flat(x)
+    return on_whole(f".{name}", operator.attrgetter(name), (x,), {})
 
 
 def as_ndarray(x: ShardedArray, *, limited: bool = True) -> Array:
@@ -362,22 +380,6 @@ def call_function(function: Any, args: Sequence[Any], kwargs: Keywords) -> Any:
     result = _tried(_FUNCTIONS.get(function), args, kwargs)
     if result is not NotImplemented:
         return result
-    # NumPy's own code, in case a sharded array is somewhere that a mirror does not look.
-    return _on_whole(
-        f"{function.__name__}()", getattr(function, "_implementation", function), args, kwargs
-    )
-
-
-def for_shards(callee: Any, args: Sequence[Any]) -> Any:
-    """What compiled code calls in place of a function that would take a sharded array for a copy.
-
-    These are NumPy's own that ask no class how it wants to be treated, though they may write their
-    arguments or give views of them.
-    """
-    if not any(map(is_sharded, args)) or hasattr(callee, "_implementation"):
-        return callee
-    is_method = isinstance(getattr(callee, "__self__", None), _NUMPY_OBJECTS)
-    is_numpys = is_method or str(getattr(callee, "__module__", None)).startswith("numpy")
-    if isinstance(callee, np.ufunc) or not is_numpys:
-        return callee
-    return lambda *given, **named: _on_whole(f"{callee.__name__}()", callee, given, named)
+    if next(sharded_in([args, kwargs]), None) is None:  # it is where a mirror does not look
+        return function._implementation(*args, **kwargs)
+    return on_whole(f"{function.__name__}()", function, args, kwargs)

@@ -21,7 +21,7 @@ from sot_sir import (
     Symbol,
 )
 
-from . import eager, moving, views
+from . import foreign, moving, views
 from .array import ShardedArray, block_shape, is_sharded
 from .groups import Group
 from .kernels import allocate
@@ -182,7 +182,7 @@ class StepMaker:
             callee, given = values[first], [values[slot] for slot in rest]
             args, named = given[:split], dict(zip(keywords, given[split:], strict=True))
             try:
-                callee = eager.for_shards(
+                callee = foreign.adapted(
                     callee if method is None else getattr(callee, method), given
                 )
                 result = site.call(callee, *args, **named) if site else callee(*args, **named)

@@ -17,7 +17,10 @@ def _with(items: Ints, axis: int, *new: int) -> Ints:
 
 def slice_(x: ShardedArray, start: int, length: int, step: int, axis: int) -> ShardedArray:
     _, shape, strides, _ = x._window
-    offset, stride = start * strides[axis] if length else 0, step * strides[axis]
+    offset, stride = (
+        start * strides[axis] * (length > 0),
+        strides[axis] * (step if length > 1 else 1),
+    )
     return x._view(offset, _with(shape, axis, length), _with(strides, axis, stride))
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from types import GeneratorType
 from typing import Any
 
+from sot_infermeta import DistTensor
 from sot_runtime._decode import Opcode
 from sot_runtime._native import _frames
 from sot_runtime._translate import ExitPlan, Place, follow, revive
@@ -96,6 +97,10 @@ class Frames:
         """Make the opaque call under the real frames, and step past its instruction."""
         callee, *args = self.call
         self.call.clear()
+        if any(issubclass(type(each), DistTensor) for each in args):
+            from sot_runtime._dist.foreign import adapted
+
+            callee = adapted(callee, args)
         split = len(args) - len(keywords)
         named = dict(zip(keywords, args[split:], strict=True))
         frames = self._native(0, len(self.places), False)

@@ -35,6 +35,7 @@ class Experience:
     def of_shards(self) -> "Experience":
         if self._of_shards is None:
             self._of_shards = Experience(recursive=self.recursive, is_sharded=True)
+            self._of_shards.inlines_libraries = self.inlines_libraries
         return self._of_shards
 
     def note(self, place: Hashable, size: int) -> dict[int, int]:
