@@ -131,7 +131,7 @@ def mpi(session: nox.Session) -> None:
         (session.error if is_required else session.skip)("there is no mpiexec on PATH")
     install(session, PACKAGES, "pytest", "scipy", *requirements("sot-runtime", "mpi"))
     session.chdir(directory("sot-runtime"))  # each job fills the cores by itself
-    tests = "tests/dist/test_mpi_jobs.py"
+    tests = "tests/sharding/test_mpi_jobs.py"
     session.run("pytest", tests, *session.posargs, env={"SOT_TEST_MPI": "required"})
 
 
@@ -140,7 +140,7 @@ def dask(session: nox.Session) -> None:
     """Test compiled functions in Dask and xarray, on threads and on a local cluster."""
     install(session, PACKAGES, "pytest", "dask[array,distributed]", "xarray")
     session.chdir(directory("sot-runtime"))
-    tests = "tests/dist/test_dask.py", "tests/test_documented_examples.py"
+    tests = "tests/sharding/test_dask.py", "tests/test_documented_examples.py"
     session.run("pytest", "-m", "dask", *tests, *session.posargs)
 
 

@@ -33,8 +33,10 @@ class Flags:
     __slots__ = ("_flags",)
 
     def __init__(self, array: ShardedArray) -> None:
-        parts = np.empty(1, np.uint8), array.shape, array.steps
-        self._flags: Any = as_strided(*parts, writeable=array._writeable).flags
+        byte = np.empty(1, np.uint8)
+        self._flags: Any = as_strided(
+            byte, array.shape, array.steps, writeable=array._writeable
+        ).flags
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._flags, name)

@@ -50,6 +50,7 @@ class _Progress:
 
     begun = 0
     ended_before: int | None = None
+    is_crowded = False  # whether there are more ranks than cores
 
 
 def _abort_after(
@@ -71,6 +72,7 @@ def _share_cores(ranks: Any) -> None:
     ours = os.sched_getaffinity(0)
     sharers = sum(not ours.isdisjoint(theirs) for theirs in host.allgather(ours))
     host.Free()
+    _Progress.is_crowded = sharers > len(ours)
     if not os.environ.get("SOT_NUM_THREADS", "").strip():
         _machine.set_threads(max(1, _machine.get_threads() // sharers))
     with suppress(ImportError):
@@ -107,7 +109,8 @@ def _wait(requests: list[Any]) -> None:
     _Progress.begun += 1
     spins = 0
     while not MPI.Request.Testall(requests):
-        os.sched_yield()
+        if _Progress.is_crowded:
+            os.sched_yield()
         if (spins := spins + 1) % _SPINS_PER_LOOK:
             continue
         if _everyone().Iprobe((RANK - 1) % SIZE, _FAREWELL):
