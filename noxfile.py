@@ -147,7 +147,7 @@ def dask(session: nox.Session) -> None:
 @nox.session(default=False)
 def slow(session: nox.Session) -> None:
     """Run the runtime's slow tests. One needs Chromium on PATH."""
-    install(session, PACKAGES, *test_requirements("sot-runtime"), "ipython", MYPY)
+    install(session, PACKAGES, *test_requirements("sot-runtime"), "ipython", "scikit-learn", MYPY)
     run_tests(session, "sot-runtime", "-m", "slow and not (peers or mpi or dask or soak)")
 
 
@@ -322,7 +322,7 @@ def bench(session: nox.Session) -> None:
         session.error("there is no script under benchmarks/")
     if unknown := [name for name in session.posargs if name not in scripts]:
         session.error(f"no benchmark is named {unknown[0]!r}; there are {', '.join(scripts)}")
-    others = "jax", "matplotlib", "mpi4py", "numexpr", "scikit-learn", "scipy"
+    others = "autograd", "jax", "matplotlib", "mpi4py", "numexpr", "scikit-learn", "scipy"
     install(session, PACKAGES, "--compile", *PEERS, *others)  # start-up is timed too
     for name in session.posargs or scripts:
         session.run("python", scripts[name])

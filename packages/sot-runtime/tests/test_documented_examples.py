@@ -79,6 +79,9 @@ def test_quickstart_agrees_and_reports_a_ratio(capsys):
             r"slow_spot.py:17 in track\(\): graph break.*Nothing stands in the way",
         ),
         ([], "patterns.py", "Wrote patterns.png"),
+        ([], "fit_diffusivity.py", r"largest error +0\.00"),
+        ([], "classify_digits.py", r"unseen digits +(0\.9[6-9]|1\.0)"),
+        ([], "embed_words.py", r"start +0\.69.*end +0\.3"),
     ],
 )
 def test_the_other_examples(tmp_path, launcher, script, printed):

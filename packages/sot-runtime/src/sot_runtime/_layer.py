@@ -52,8 +52,12 @@ def _tree(value: Any) -> Any:
     return {key: _tree(each) for key, each in _children(value) if has_parameters(each)}
 
 
-def call_layer(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return layer.forward(*args, **kwargs)
+def enter_layer(layer: Layer) -> object:
+    """Shows the translator where a layer's call begins."""
+
+
+def leave_layer(entered: object) -> None:
+    """Shows the translator where it ends."""
 
 
 class Layer:
@@ -72,7 +76,10 @@ class Layer:
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return call_layer(self, args, kwargs)
+        entered = enter_layer(self)
+        result = self.forward(*args, **kwargs)
+        leave_layer(entered)
+        return result
 
     def parameters(self) -> dict[str, Any]:
         """The arrays themselves, nested as the attributes are. A gradient has this structure."""

@@ -7,6 +7,8 @@ import pytest
 
 import sot_runtime as sot
 from sot_runtime import nn
+from sot_runtime._translate.python import layer_rules
+from sot_sir import LayerStatement
 
 IDS = np.array([[3, 7, 3], [-1, 0, 7]] * 10)
 
@@ -81,6 +83,31 @@ def test_only_a_change_of_mode_recompiles():
     np.testing.assert_array_equal(compiled(model, IDS), model(IDS))
     compiled(model.train(), IDS)
     assert sot.stats(compiled).compiles == 2
+
+
+def test_calls_are_layer_statements_until_they_are_fused(monkeypatch):
+    model, inline, calls = Model().eval(), layer_rules.inline_layers, []
+    monkeypatch.setattr(
+        layer_rules,
+        "inline_layers",
+        lambda t, ir: (
+            calls.extend(x for x in ir.statements if isinstance(x, LayerStatement)) or inline(t, ir)
+        ),
+    )
+    x = np.ones((20, 6))
+    compiled = sot.jit(lambda x: model.heads["main"](model.body[2](x)), fullgraph=True)
+    np.testing.assert_array_equal(compiled(x), model.heads["main"](model.body[2](x)))
+    assert [each.layer() for each in calls] == [model.body[2], model.heads["main"]]
+
+
+def test_a_break_inside_a_layer(capsys):
+    class Loud(sot.Layer):
+        def forward(self, x):
+            print(doubled := x * 2)
+            return doubled + 1
+
+    assert sot.jit(lambda layer, x: layer(x) * 3)(Loud(), 2.0) == 15
+    assert capsys.readouterr().out == "4.0\n"
 
 
 def test_other_layers_of_the_same_form_share_code():

@@ -96,6 +96,8 @@ REDUCTIONS = [
     "np.trapezoid(y, x) + np.diff(A, 2, 0).sum() + np.ptp(x) + np.gradient(x)",
     "sum(list(x)) + math.fsum(list(y)) + math.prod([s, t])",
     "np.cov(A)",
+    "np.corrcoef(x, y) + np.cov(x, y, ddof=0) + np.corrcoef(A, rowvar=False)[0, 1]",
+    "np.partition(x, 3)[3] + np.unique(y) + sorted(x)[2] * max(y)",
 ]
 
 MOVES = [
@@ -121,6 +123,8 @@ MOVES = [
     "a, b = np.split(np.concatenate([x, y]), 2); a * b",
     "np.convolve(x, v[:3], 'same') + np.correlate(x, y, 'full')[: len(x)]"
     " + np.convolve(y, x, 'valid')",
+    "np.logspace(s, t, 3) + np.geomspace(s, t, 3) + np.vander(x, 3) + np.unwrap(9 * x)[-1]",
+    "np.fft.fftfreq(8, s) + np.fft.rfftfreq(14, t)",
     "np.polyval(v, x) + np.sinc(x) + np.nan_to_num(y)",
 ]
 
@@ -149,6 +153,7 @@ ALGEBRA = [
     " + np.einsum('ii->i', S)",
     "np.einsum('aij,ij,i->a', T, A, x, optimize=True) + np.einsum('ij->', A)",
     "np.dot(T, B).sum(0) + np.inner(T, A)[0] + np.linalg.multi_dot([A, B, S, x]) + np.vecdot(A, v)",
+    "np.kron(F, A[:2]) + np.linalg.eig(S)[0].real.max() + np.polyfit(x, y, 2)[0]",
     "np.cross(A[:, :3], v[:3])",
     "np.linalg.solve(S, x)[:, None] + np.linalg.solve(S, A)"
     " + np.linalg.solve(np.stack([S, S.T]), A)",
@@ -178,6 +183,10 @@ COMPLEX = [
     "z = x + 1j * y; z[0] = z[1] * z[2] + complex(s, t); z[mask] *= s; z[i].sum() * z + z.mean()",
     "z = complex(s, t); w = cmath.exp(z * z / (1 + z)); w.real * abs(w) + cmath.phase(w) + x * w",
     "Z = S + 1j * S.T; np.linalg.solve(Z, x) + Z @ y + np.linalg.inv(Z)[0] + np.vdot(Z[0], Z[1])",
+    """z = np.zeros(len(x), complex)
+for k in range(1, 40):
+    z[k % 3] = np.exp(z[k % 2] * complex(s, t) / 4) * np.sqrt(z[2] + 1) / 2 + x[k % 3]
+z""",
     "z = x * 1j; z.real = y; z.imag *= s; np.where(mask, z, 1j) * np.real(z) * np.imag(z)",
 ]
 
@@ -193,6 +202,11 @@ def test_on_arrays_of_run_time_size(source):
 @pytest.mark.parametrize("source", CASES, ids=lambda source: source[:48])
 def test_on_small_arrays(source):
     check(source, (5, 3))
+
+
+def test_a_power_of_single_precision_scalars():
+    found = sot.grad(lambda a, b: a**b, (0, 1))(np.float32(2), np.float32(3))
+    assert found == pytest.approx((12, 8 * math.log(2)))
 
 
 def test_every_op_has_a_rule_or_needs_none():

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 from sot_infermeta import MetaTensor, OpCategory, ValueKind
 from sot_sir import ApiStatement, Snapshot, Statement, Symbol
@@ -147,6 +147,10 @@ class Tape:
 
         A copy may lead a fused group, which then leaves by the copy's snapshot, `at`.
         """
+        if not is_array(symbol) and type_of(symbol).dtype.kind == "c":
+            cell = MetaTensor(type_of(symbol).dtype, (1,))
+            made = partial(self._made_at, position, symbol, partial(_as_cell, symbol), at)
+            return Term(w, cell, lambda: self.reference(w, visit, made()).symbol)
         is_copied = is_array(symbol) and self._memory.may_change(symbol, position)
         type_ = MetaTensor(type_of(symbol).dtype, type_of(symbol).shape) if is_copied else None
 
@@ -206,6 +210,12 @@ class Tape:
                 push(w, w.term(self._stack_for(symbol)), w.term(symbol))
             if any(len(region.sources[target]) > 1 for target in region.successors(label)):
                 push(w, w.term(self.values), w.term(region.rank[label]))
+
+
+def _as_cell(number: Symbol, w: Writer) -> Term:
+    """Only arrays of complex numbers have arithmetic."""
+    parts = (w.emit("complex_part", number, imag=imag) for imag in (False, True))
+    return w.emit("cell", w.emit("box_complex", *parts, is_numpy=True), dtype=type_of(number).dtype)
 
 
 def _passes_sizes(maker: Statement | None) -> bool:

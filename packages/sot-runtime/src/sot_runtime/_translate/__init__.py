@@ -34,6 +34,7 @@ from .python import (  # noqa: F401
     complex_rules,
     gradient_rules,
     iterator_rules,
+    layer_rules,
     numpy_callbacks,
     python_builtins,
     python_methods,
@@ -111,7 +112,8 @@ def _translate(experience: Experience, start: Callable[[Tracer], Sequence[Frame]
         inputs = Inputs(graph, experience)
         try:
             _attempt(graph, inputs, t := Tracer(graph, inputs, experience, policy), start, budget)
-            ir, may_be_surprised = gradient_rules.with_gradients(t, graph.builder.build())
+            ir = layer_rules.inline_layers(t, graph.builder.build())
+            ir, may_be_surprised = gradient_rules.with_gradients(t, ir)
             sources = {symbol: source.node for symbol, source in inputs.sources.items()}
             assumptions = inputs.assumptions()
             chain = [*(each.guard for each in assumptions), error_state]

@@ -11,7 +11,7 @@ import numpy as np
 
 from sot_runtime._errors import GraphBreakError
 
-from . import algebra  # noqa: F401  (it fills the table)
+from . import contractions, linear_algebra, signals  # noqa: F401  (they fill the table)
 from .custom import CustomNote, apply_custom
 from .notes import Note, Site, find_rule
 from .shadows import Array, Shadows

@@ -143,6 +143,18 @@ def _sort(g: Any, y: Any, a: Any, axis: Any = -1, kind: Any = None) -> Sequence[
     return [np.take_along_axis(g, ranks, along).reshape(np.shape(a))]
 
 
+@pulls_back(np.partition, np.unique, sorted, max, min, is_fresh=False)
+def _by_value(
+    g: Any, y: Any, items: Any, kth: Any = None, /, *, reverse: bool = False
+) -> Sequence[Any]:
+    """Each result is one of a vector's elements. Those that are equal share its adjoint."""
+    if np.ndim(items) != 1 or np.asarray(kth).dtype.kind in "fb":
+        raise NotCovered
+    values, places, counts = np.unique(items, return_inverse=True, return_counts=True)
+    totals = np.bincount(np.searchsorted(values, np.ravel(y)), np.ravel(g), len(values))
+    return [(totals / counts)[places]]
+
+
 @pulls_back(_machine.joined_arrays)
 def _joined(
     g: Any, y: Any, items: Any, dtype: int, rank: int, axis: int, stacks: bool

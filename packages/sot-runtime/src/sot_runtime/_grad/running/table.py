@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
 Callee: TypeAlias = Callable[..., Any] | str  # a string names a method
 _Function = TypeVar("_Function", bound=Callable[..., Sequence[Any]])
 
@@ -40,6 +42,11 @@ def pulls_back(*callees: Callee, is_fresh: bool = True) -> Callable[[_Function],
         return function
 
     return register
+
+
+def require_real(*arrays: Any) -> None:
+    if any(map(np.iscomplexobj, arrays)):
+        raise NotCovered
 
 
 def flat(g: Any, y: Any, *args: Any, **named: Any) -> Sequence[None]:

@@ -10,7 +10,16 @@ import numpy as np
 
 from sot_infermeta import Effect, MetaTensor, OpCategory, ValueKind, get_op
 from sot_runtime._lower.kernels import FloatPolicy
-from sot_sir import ApiStatement, Branch, Leave, MethodStatement, Snapshot, SourceFrame, Symbol
+from sot_sir import (
+    ApiStatement,
+    Branch,
+    Leave,
+    MethodStatement,
+    Snapshot,
+    SourceFrame,
+    Statement,
+    Symbol,
+)
 
 from .complex_values import pack_complex
 from .exits import PendingCall, Reason, Then, differentiates, take_snapshot
@@ -64,6 +73,7 @@ class Tracer:
         self.blended: set[Value] = set()  # merged tuples and the like, whose identity is lost
         self.compared: set[Value] = set()  # tuples whose identity has been relied on
         self.gradients: dict[object, object] = {}  # what each one that was asked for watches
+        self.layer_bodies: dict[int, tuple[Statement, Sequence[Statement]]] = {}  # by a call's id
         self.state: State
         self._before: State
 

@@ -1,4 +1,4 @@
-"""Rules for `grad`, `no_grad`, `custom_vjp` and layers. They leave markers for the pass."""
+"""Rules for `grad`, `no_grad` and `custom_vjp`. They leave markers for the pass."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 import sot_guards
 from sot_infermeta import DataLayout, MetaTensor, Op
-from sot_runtime import _differentiated, _layer
+from sot_runtime import _differentiated
 from sot_runtime._grad_markers import PAUSE, PULL, RESUME, WATCH, Request
 from sot_runtime._native import _frames
 from sot_runtime._where import Where
@@ -183,7 +183,11 @@ def with_gradients(t: Tracer, ir: StatementIR) -> tuple[StatementIR, bool]:
     )
     is_unsure = stops or any(retypes(each.snapshot) for each in ir.statements)
     is_own = differentiates(t.state.frames[0])
-    if is_unsure and not is_own and (stops or not t.experience.is_fullgraph):
+    if (
+        is_unsure
+        and not is_own
+        and (stops or not (t.experience.is_fullgraph or t.experience.on_gpu))
+    ):
         t.experience.inlines_gradients = False
         raise Restart
     if is_unsure:
@@ -262,15 +266,3 @@ def _resume(t: Tracer, was_enabled: Value) -> Value:
         _mark(t, RESUME)
         _forget_floats(t)
     return NONE
-
-
-# Layers
-
-
-@translates(_layer.call_layer)
-def _call_layer(t: Tracer, layer: Value, args: Value, kwargs: Value) -> Result | None:
-    assert isinstance(layer, Ref)
-    record = t.record(layer)
-    if record.external and record.symbol is not None:
-        t.inputs.require_layer(record.symbol)
-    return None
