@@ -22,7 +22,8 @@ def _marker(name: str) -> Op:
     return Op(name, rule, effects=Effect.OPAQUE)
 
 
-# Its results are its operands again, as the values to differentiate with respect to.
+# Its results are its operands again, as the values to differentiate with respect to. The attribute
+# `parameters` lists those that belong to layers, whose operands must not be used any more.
 WATCH = _marker("watch")
 # Gives the gradient of its operand for each watched value. For those listed in the attribute
 # `sparse` it gives two results: row numbers, and their rows.

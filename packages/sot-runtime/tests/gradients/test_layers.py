@@ -133,6 +133,20 @@ def test_a_parameter_added_later_gets_a_gradient():
     assert structure(gradient(model)) == structure(model.parameters())
 
 
+def test_a_parameter_that_is_reached_another_way_is_an_error():
+    class Aliased(sot.Layer):
+        def __init__(self):
+            self.inner = nn.Linear(2, 2)
+            self._stack = [self.inner]
+
+        def forward(self, x):
+            return self._stack[0](x).sum()
+
+    line = Aliased.forward.__code__.co_firstlineno + 1
+    with pytest.raises(sot.GraphBreakError, match=f":{line} .*private attribute"):
+        sot.grad(lambda model: model(np.ones(2)))(Aliased())
+
+
 def test_state_goes_through_a_file(tmp_path):
     model, other = Model().eval(), Model(seed=1).eval()
     np.savez(tmp_path / "state.npz", **model.state_dict())

@@ -34,6 +34,10 @@ from .step import NoRule, Step
 from .tape import Tape, is_whole_slice, push
 from .terms import Term, Writer
 
+_OTHER_ROUTE = (
+    "this uses a parameter of the differentiated layer by way of a global, a private attribute or "
+    "another argument. Reach it through the layer, or use it under no_grad"
+)
 _BOXES = ("box", "box_either", "box_complex")
 
 
@@ -63,16 +67,25 @@ class Statements:
         self._region, self._memory, self._activity, self._tape = region, memory, activity, tape
         self._sparse = sparse  # for each such watched table, the list of what was picked from it
         self.replacements: dict[Position, list[Statement]] = {}
+        self._parameters = {region.watch.inputs[each] for each in region.watch.attr("parameters")}
         self._notes: dict[Position, Symbol] = {}
 
     def reverse(self, a: Adjoints) -> None:
         for position, statement in reversed(list(self._region.statements([a.visit.label]))):
             a.w.stack = statement.stack
+            if self._bypasses_the_layer(position, statement):
+                self._refuse(a, statement, _OTHER_ROUTE, None)
             if (call := describe_call(statement, self._region.draft.known)) is not None:
                 self._call(a, position, statement, call)
             elif not is_view(statement) and op_name(statement) != WATCH.name:
                 assert isinstance(statement, ApiStatement)
                 self._operation(a, position, statement)
+
+    def _bypasses_the_layer(self, position: Position, statement: Statement) -> bool:
+        is_idle = statement is self._region.watch or is_view(statement) or is_constant(statement)
+        if not self._parameters or is_idle or position in self._region.paused:
+            return False
+        return any(self._memory.base(each) in self._parameters for each in statement.inputs)
 
     def _refuse(self, a: Adjoints, statement: Statement, why: str, adjoint: Term | None) -> None:
         """Raise when the backward code gets here, unless the adjoint makes it harmless."""

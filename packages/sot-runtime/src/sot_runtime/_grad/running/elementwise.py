@@ -66,7 +66,7 @@ pulls_back(
     *(np.argmax, np.argmin, np.argsort, np.argpartition, np.searchsorted, np.nonzero, np.isclose),
     *(np.allclose, np.array_equal, np.count_nonzero, np.shape, np.size, np.ndim, np.any, np.all),
     *(np.linalg.matrix_rank, round, len, bool, int, str, repr, format),
-    *("argmax", "argmin", "argsort", "nonzero", "any", "all"),
+    *("argmax", "argmin", "argsort", "nonzero", "round", "any", "all"),
 )(flat)
 
 

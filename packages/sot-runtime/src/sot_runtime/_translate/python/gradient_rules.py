@@ -114,7 +114,8 @@ def _watch(t: Tracer, positions: Value, args: Value) -> Value:
     # Small arrays and scalars leave compiled code to warn, and here that would be an error.
     ignored = 0 if t.policy.interrupts else _ALL_FLAGS
     t.emit("enter_error_state", ignored=ignored, watched=0, interrupts=False)
-    _mark(t, WATCH, found.given, found.watched, request=request, sparse=tuple(found.sparse))
+    places = {"sparse": tuple(found.sparse), "parameters": tuple(found.parameters)}
+    _mark(t, WATCH, found.given, found.watched, request=request, **places)
     return tuple_of(Const(request), tuple_of(*twins), tuple_of(*found.twins))
 
 

@@ -76,6 +76,7 @@ class Trees:
     given: list[Symbol] = field(default_factory=list)
     watched: list[Symbol] = field(default_factory=list)
     sparse: list[int] = field(default_factory=list)  # places in those
+    parameters: list[int] = field(default_factory=list)  # likewise, of those that layers hold
     twins: list[Value] = field(default_factory=list)  # for each layer: it, its twin, the entries
 
     def argument(self, value: Value, depth: int = 0) -> tuple[Value, Builder]:
@@ -181,7 +182,7 @@ class Trees:
         entries = containers.noted_entries(t, t.record(storage_of(t, layer)))
         named = attributes.look_up(t, layer, "sparse_parameters")
         sparse = t.specialise(named) if isinstance(named, Value) else None
-        found = {}
+        found, first = {}, len(self.given)
         for name, entry in entries.items():
             if name.startswith("_") or entry is NULL:
                 continue
@@ -194,6 +195,7 @@ class Trees:
                 found[name] = twin
         if not found:
             return None
+        self.parameters += range(first, len(self.given))
         entries |= {name: twin for name, (twin, _) in found.items()}
         twin_layer = t.allocate(Record(t.record(layer).cls, entries))
         self.twins.append(tuple_of(layer, twin_layer, containers.new_dict(t, dict(entries))))
