@@ -101,6 +101,15 @@ CASES = {
         """,
         {"a": "array(3)"},
     ),
+    "an exit that is taken often inside a handler keeps the exception": (
+        """
+        try:
+            raise ValueError(2)
+        except ValueError:
+            a[np.arange(20) + n] += 1
+        """,
+        {"a": "array(20)", "n": "2", "EXITS": "'often'"},
+    ),
     "a handled exception keeps no other value alive": (
         """
         try:

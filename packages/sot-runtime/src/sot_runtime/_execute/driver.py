@@ -226,7 +226,7 @@ class Driver:
             elif not goes_on:
                 counters.side_exits += 1
                 if error is None and plan.then is Then.FINISH and not retried:
-                    goes_on = retried = taken >= _OFTEN
+                    goes_on = retried = taken >= _OFTEN and not frames.is_in_handler
             if goes_on and plan.then is Then.CALL:
                 try:
                     frames.make_call(plan.keywords)

@@ -57,6 +57,11 @@ class Frames:
         return *outer, last.code, id(last.globals), last.pc
 
     @property
+    def is_in_handler(self) -> bool:
+        """Compiled code that started here would not know which exception is being handled."""
+        return any(each is not None for each in self.handling)
+
+    @property
     def can_continue(self) -> bool:
         """Compiled code cannot take over the frame of a generator that other code holds."""
         owners = (s[-1] for p, s in zip(self.places, self.slots, strict=True) if p.in_generator)
