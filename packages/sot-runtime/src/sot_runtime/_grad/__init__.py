@@ -25,6 +25,7 @@ from .memory import Memory
 from .region import Position, Region
 from .reversal import Reversal
 from .running import apply_custom, joined_rows, write_back
+from .sparse import SparseTables
 from .statements import Statements
 from .tape import Tape, Visit
 from .terms import Term, Writer
@@ -103,7 +104,13 @@ class _Gradient:
         with self._tape.before(Position(region.start, 0)) as w:
             self._picks = {table: w.emit("pack", container="list").symbol for table in sparse}
         picks = {x: each for x, each in self._picks.items() if not self._memory.is_overwritten(x)}
-        self._statements = Statements(region, self._memory, self._activity, self._tape, picks)
+        self._statements = Statements(
+            region,
+            self._memory,
+            self._activity,
+            self._tape,
+            SparseTables(region, self._memory, picks),
+        )
 
     def write(self) -> None:
         region, tape = self._region, self._tape
@@ -112,7 +119,7 @@ class _Gradient:
         self._check_overlaps()
         watched = _watched(region.draft, region.watch, self._copied)
         checkpoints = Checkpoints(region, self._memory, tape, reversal.loops)
-        tape.finish({**self._statements.replacements, Position(region.start, 0): watched})
+        tape.finish({**self._statements.objects.replacements, Position(region.start, 0): watched})
         checkpoints.write()
         for end, (first, last) in backward.items():
             last.terminator, region[end].terminator = region[end].terminator, Jump(first.label)

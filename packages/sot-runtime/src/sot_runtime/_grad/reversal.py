@@ -123,7 +123,7 @@ class Reversal:
                 and self._activity.is_active(param)
                 and self._activity.is_detached(arg)
             ):
-                self._statements.refuse_detached(a, arg)
+                self._statements.objects.refuse_detached(a, arg)
 
     def _carried(self, header: int) -> list[Symbol]:
         """What has an adjoint that a trip of the loop can change."""
@@ -138,7 +138,7 @@ class Reversal:
             if not is_object(each)
             and self._activity.has_active_memory(each)
             and not (is_array(each) and self._memory.is_entangled(each))
-            and not self._statements.stays_sparse(each, inside)
+            and not self._statements.sparse.stays_sparse(each, inside)
         ]
 
     def _reverse_loop(self, header: int, exits: Sequence[Arrival]) -> list[Arrival]:

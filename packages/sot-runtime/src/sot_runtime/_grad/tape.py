@@ -64,7 +64,7 @@ class Visit:
 
 class Tape:
     def __init__(self, region: Region, memory: Memory, snapshot: Snapshot) -> None:
-        self._region, self._memory, self.snapshot = region, memory, snapshot
+        self.region, self._memory, self.snapshot = region, memory, snapshot
         self._draft = region.draft
         self.pushed: defaultdict[int, dict[Symbol, None]] = defaultdict(dict)  # by block
         self._visits: list[Visit] = []
@@ -79,13 +79,13 @@ class Tape:
 
     @cached_property
     def shadows(self) -> Symbol:
-        with self.before(Position(self._region.start, 0)) as w:
+        with self.before(Position(self.region.start, 0)) as w:
             return w.call(Shadows).symbol
 
     @contextmanager
     def before(self, position: Position, snapshot: Snapshot | None = None) -> Iterator[Writer]:
         """Writes statements that are to go before the one at `position`."""
-        near = [*self._region[position.block].statements[position.index :][:1], self._region.watch]
+        near = [*self.region[position.block].statements[position.index :][:1], self.region.watch]
         w = Writer(self._draft, DraftBlock(-1), snapshot or self.snapshot, near[0].stack)
         yield w
         self._inserted[position] += w.block.statements
@@ -107,18 +107,18 @@ class Tape:
 
     def outlasts(self, symbol: Symbol, visit: Visit) -> bool:
         if symbol not in self._homes:
-            return self._region.outlasts(symbol, visit.label, visit.end)
+            return self.region.outlasts(symbol, visit.label, visit.end)
         label = self._homes[symbol].block
-        return label not in self._region.loop_of and self._region.dominators.dominates(
+        return label not in self.region.loop_of and self.region.dominators.dominates(
             label, visit.end
         )
 
     def _is_recomputed(self, symbol: Symbol, visit: Visit, depth: int = 0) -> bool:
         """Whether it follows cheaply from one saved value, which others may well share."""
-        maker = self._region.makers.get(symbol)
+        maker = self.region.makers.get(symbol)
         if maker is None or op_name(maker) not in _RECOMPUTED or is_array(symbol):
             return False
-        if self._region.homes[symbol] in self._region.paused or depth > _MAX_RECOMPUTED:
+        if self.region.homes[symbol] in self.region.paused or depth > _MAX_RECOMPUTED:
             return False
         return sum(not self.outlasts(each, visit) for each in maker.inputs) <= 1
 
@@ -126,7 +126,7 @@ class Tape:
         """The forward value itself. If it is an array, its elements may have changed since."""
         if self.outlasts(symbol, visit):
             return w.term(symbol)
-        maker = self._region.makers.get(symbol)
+        maker = self.region.makers.get(symbol)
         if is_view(maker):
             assert isinstance(maker, ApiStatement)
             parent, *operands = (self.reference(w, visit, each) for each in maker.inputs)
@@ -170,7 +170,7 @@ class Tape:
         size = type_of(array).shape[axis]
         if size.constant is not None:
             return size.constant
-        maker = self._region.makers.get(array)
+        maker = self.region.makers.get(array)
         for source in (*self._draft.inputs, *(maker.inputs if _passes_sizes(maker) else ())):  # type: ignore[union-attr]
             if type_of(source).value == size:
                 return self.reference(w, visit, source)
@@ -180,7 +180,7 @@ class Tape:
                 break
         if self.outlasts(array, visit):
             return w.term(array).size(axis)
-        end = Position(visit.label, len(self._region[visit.label].statements))
+        end = Position(visit.label, len(self.region[visit.label].statements))
         measured = self._made_at(end, size, lambda f: f.emit("dim", array, axis=axis), None)
         return self.reference(w, visit, measured)
 
@@ -191,7 +191,7 @@ class Tape:
 
     def finish(self, replacements: dict[Position, list[Statement]]) -> None:
         """Edit the forward code, after which the region's positions mean nothing."""
-        region = self._region
+        region = self.region
         for visit in self._visits:
             w = Writer(self._draft, visit.start, self.snapshot, region.watch.stack)
             for symbol in reversed(self.pushed[visit.label]):
