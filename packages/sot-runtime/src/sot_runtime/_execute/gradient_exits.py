@@ -35,7 +35,8 @@ def give_up(plan: ExitPlan, frames: Frames, error: BaseException | None, is_surp
     why = plan.refusal or f"{plan.where}: {_SURPRISE if is_surprised else _SIDE_EXIT}"
     if plan.reason is not None:
         kind, cause = plan.reason.kind, plan.reason.why
-        why = f"{plan.where}: graph break [{kind}] under grad: {cause}. {_WAY_ROUND}"
+        usual = f"{plan.where}: graph break [{kind}] under grad: {cause}. {_WAY_ROUND}"
+        why = cause if kind == "gradient" else usual  # that one is of the call, and of no line
     latest_exit.why = why
     if error is None and (is_surprised or plan.refusal or plan.reason):
         error = (Surprised if is_surprised else GraphBreakError)(why)
