@@ -83,7 +83,11 @@ def test_an_error_at_any_point_of_compiling_gives_the_plain_result(stride, error
             break
         stages.update(places[0].split(".")[:3])
         if number % (4 * stride) == 0:  # and nothing half made is left for the next call
-            assert observe(f) == expected and sot.stats(f).compiles, (number, error, places)
+            assert observe(f) == expected and f._driver.cache.tree.chain_count, (
+                number,
+                error,
+                places,
+            )
     assert {"_translate", "sot_infermeta", "_passes", "host", "kernels"} <= stages
 
 

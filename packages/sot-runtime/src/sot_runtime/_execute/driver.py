@@ -104,17 +104,18 @@ class Driver:
             recurses = self.journal.start.code in self._experience.recursive
             if not (recurses or (self.options.fullgraph and broken)):
                 compiled = compiler.install(translation, cache, self.options, self._note_fault)
+                self._latest[cache] = assumed = translation.assumptions
+                kept = compiled if self.journal.detailed else None
+                seconds, continues = time.perf_counter() - started, start != self.journal.start
+                version = Version(start, continues, cause, assumed, seconds, kept)
+                self.journal.compiled(version, compiled, translated - started)
         except Exception as fault:
             self._note_fault(fault)
             self._faults += 1  # other arguments, or a shallower stack, may still compile
             cache.closed = self._faults >= _MAX_FAULTS
-            return
+            if compiled is None:
+                return
         if compiled is not None:
-            self._latest[cache] = assumed = translation.assumptions
-            kept = compiled if self.journal.detailed else None
-            seconds, continues = time.perf_counter() - started, start != self.journal.start
-            version = Version(start, continues, cause, assumed, seconds, kept)
-            self.journal.compiled(version, compiled, translated - started)
             if translation.may_be_surprised:
                 raise gradient_exits.NeedsRehearsal
         elif self.options.fullgraph and broken:
