@@ -55,9 +55,14 @@ class _LineCounter:
 
 
 def _same_warnings(want, got):
-    """One from inside a NumPy function that is written in Python may name the caller's line."""
+    """One from a NumPy function that is written in Python may name the caller's line, and one from
+    a builtin that loops may name our version of it."""
+
+    def may_move(theirs, ours):
+        return not theirs[2].startswith("<random") or ours[2].endswith("polyfills.py")
+
     return len(want) == len(got) and all(
-        ours == theirs or (ours[:2] == theirs[:2] and not theirs[2].startswith("<random"))
+        ours == theirs or (ours[:2] == theirs[:2] and may_move(theirs, ours))
         for theirs, ours in zip(want, got, strict=True)
     )
 
