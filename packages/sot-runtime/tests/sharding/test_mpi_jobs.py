@@ -12,8 +12,9 @@ import pytest
 
 HERE = Path(__file__).parent
 REPOSITORY = HERE.parents[3]
-# Open MPI otherwise refuses root, and more ranks than cores.
+# Open MPI otherwise refuses root, and more ranks than cores, and ties a rank to a core that is busy.
 PERMISSIONS = {
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",

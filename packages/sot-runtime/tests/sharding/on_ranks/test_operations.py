@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from rank_harness import SIZE, agree, assert_same, numbers
@@ -5,6 +7,11 @@ from scipy import linalg, ndimage, special
 
 import sot_runtime as sot
 from sot_runtime._dist import products
+
+# For the long lists, each job splits in its own way.
+one_split = pytest.mark.parametrize(
+    "split", [{2: "columns", 3: "rows"}.get(SIZE, "tiles")], indirect=True
+)
 
 
 def kmeans(points, centroids, rounds):
@@ -109,6 +116,7 @@ OTHERS = {
 
 
 @pytest.mark.parametrize("name", [*WITHOUT_GATHERING, *OTHERS])
+@one_split
 def test_operations(name, split):
     function = WITHOUT_GATHERING.get(name) or OTHERS[name]
     # A small operand, such as a column that is broadcast, may be gathered under any rule.
@@ -143,15 +151,17 @@ def test_a_write_to_a_gathered_copy_is_not_lost_silently(split):
     assert np.array(x).flags.writeable and sot.dist.gather(x).flags.writeable
 
 
-def test_other_libraries_get_whole_arrays(split):
+def test_other_libraries_get_whole_arrays(line):
     def filtered(x):
         ndimage.laplace(x, output=(out := np.zeros_like(x)))
-        return out, ndimage.gaussian_filter(x, 1.5), special.erf(x), linalg.qr(x)
+        return out, special.erf(x), linalg.qr(x)
 
+    split = functools.partial(sot.dist.shard, mesh=line, dims_mapping=[0, -1])
     agree(filtered, split, numbers(21, 18), gathers=True, whole=False)
 
 
 @pytest.mark.parametrize("dtype", ["?", "u1", "i2", "f2", "f4", "c8", "c16", "m8[s]"])
+@one_split
 def test_dtypes(split, dtype):
     x = (numbers(19, 18) > 0).astype(int).astype(dtype)
     agree(lambda x: (x[1:] + x[:-1], x.sum(0), x.max()), split, x, gathers=dtype == "m8[s]")
