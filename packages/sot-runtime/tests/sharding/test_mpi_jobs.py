@@ -12,7 +12,7 @@ import pytest
 
 HERE = Path(__file__).parent
 REPOSITORY = HERE.parents[3]
-# Open MPI otherwise refuses root, and more ranks than cores, and ties a rank to a core that is busy.
+# Open MPI otherwise refuses root and more ranks than cores, and may tie a rank to a busy core.
 PERMISSIONS = {
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",

@@ -144,6 +144,12 @@ def test_writes_through_views_that_no_rank_holds_in_one_piece(split):
     agree(write, split, numbers(21, 18), gathers=True, whole=False)
 
 
+def test_the_code_of_sharded_arrays_is_never_inlined(line):
+    x = sot.dist.shard(np.arange(20.0), line, [0])
+    first = sot.jit(lambda flat: flat[3])
+    assert first(x.flat) == 3 and sot.stats(first).breaks == 1
+
+
 def test_a_write_to_a_gathered_copy_is_not_lost_silently(split):
     x = split(numbers(21, 18))
     with pytest.raises(ValueError, match="read-only"):

@@ -56,12 +56,16 @@ _INLINED_NUMPY = ("numpy.polynomial", "numpy.lib._", "numpy.linalg._", "numpy.ff
 _NEVER_INLINED = frozenset({"astropy", "dask", "pandas", "pint", "polars", "xarray"})
 
 
+# Inlined, their code would see a sharded array as the whole ndarray that it stands for.
+_ON_SHARDS = ("sot_runtime.dist", "sot_runtime._dist")
+
+
 def is_worth_inlining(namespace: dict[str, Any]) -> bool:
     """Most of NumPy's and the standard library's Python code would break at every other call."""
     package = str(namespace.get("__name__")).partition(".")[0]
     if package == "numpy":
         return str(namespace["__name__"]).startswith(_INLINED_NUMPY)
-    if package in _NEVER_INLINED or namespace.get("__name__") == "sot_runtime.dist":
+    if package in _NEVER_INLINED or str(namespace.get("__name__")).startswith(_ON_SHARDS):
         return False
     installed = str(namespace.get("__file__", "")).startswith(sys.base_prefix)
     return not (installed and package in sys.stdlib_module_names - _INLINED_MODULES)
