@@ -177,7 +177,10 @@ def sanitizers(session: nox.Session) -> None:
     queries = (f"-print-file-name={name}" for name in ("libasan.so", "libstdc++.so"))
     found = (str(session.run("gcc", each, silent=True, external=True)) for each in queries)
     session.env["LD_PRELOAD"] = " ".join(map(str.strip, found))
-    session.env["ASAN_OPTIONS"] = "detect_leaks=0:allocator_may_return_null=1"
+    # Its harmless warnings would fail the tests that want nothing on stderr.
+    log = Path(session.create_tmp(), "asan").resolve()
+    session.log(f"ASan reports to {log}.PID")
+    session.env["ASAN_OPTIONS"] = f"detect_leaks=0:allocator_may_return_null=1:log_path={log}"
     session.env["PYTHONMALLOC"] = "malloc"
     run_tests(session, "sot-guards", "--capture=sys")
     run_tests(session, "sot-runtime", "--capture=sys", "-m", "not slow and not unsanitized")
@@ -199,10 +202,10 @@ def x86_levels(session: nox.Session) -> None:
     for level in ("x86-64-v3", "x86-64-v2", "x86-64"):
         arguments = *ON_ALL_CORES, "-m", "not slow", *NUMERIC, *session.posargs
         session.run("python", "tests/x86_levels.py", level, *arguments)
-    for model in ("Haswell-v4", "Nehalem"):
-        python = "qemu-x86_64", "-cpu", model, str(Path(session.bin, "python"))
-        tests = "-m", "not slow", *ROUTINES, *session.posargs
-        session.run(*python, "-m", "pytest", *tests, external=True)
+    # QEMU 7.2's AVX2 is no use here: NumPy's own argsort goes wrong on it.
+    python = "qemu-x86_64", "-cpu", "Nehalem", str(Path(session.bin, "python"))
+    tests = "-m", "not slow", *ROUTINES, *session.posargs
+    session.run(*python, "-m", "pytest", *tests, external=True)
 
 
 @nox.session(default=False)
