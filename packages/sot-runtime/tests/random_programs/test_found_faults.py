@@ -110,6 +110,10 @@ CASES = {
         """,
         {"a": "array(20)", "n": "2", "EXITS": "'often'"},
     ),
+    "a column whose width only the run knows has no say in a join's layout": (
+        "return np.hstack([u[:, len(u) - n :], w.T[:, :-1]])",
+        {"u": "array((19, 19))", "w": "array((19, 19))", "n": "1"},
+    ),
     "a handled exception keeps no other value alive": (
         """
         try:

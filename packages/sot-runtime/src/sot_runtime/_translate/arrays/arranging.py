@@ -37,7 +37,9 @@ def modelled_on(
     """An empty array whose axes lie as the models' do, and in C order where those disagree."""
     count = sum(expression(size) != 1 for size in sizes)
     spanning = [model for model in models if long_axes(model) == count]
-    if count <= 1 or all(map(is_ordered, models)) or any(map(is_ordered, spanning)):
+    # An axis that turns out to have size 1 has no say.
+    deciding = [m for m in spanning if all(n == 1 or t.graph.at_most(2, n) for n in m.type.shape)]
+    if count <= 1 or all(map(is_ordered, models)) or any(map(is_ordered, deciding)):
         return allocate(t, sizes, dtype)
     if spanning and all(is_fortran(t, model) or long_axes(model) <= 1 for model in models):
         return in_fortran_order(t, sizes, dtype)
