@@ -114,6 +114,10 @@ CASES = {
         "return np.hstack([u[:, len(u) - n :], w.T[:, :-1]])",
         {"u": "array((19, 19))", "w": "array((19, 19))", "n": "1"},
     ),
+    "a float scalar that no integer holds warns in astype": (
+        "return x.astype(np.int32), y.astype(np.uint8)",
+        {"x": "np.float64(-2.5)", "y": "np.float64(1e30)"},
+    ),
     "a handled exception keeps no other value alive": (
         """
         try:

@@ -167,8 +167,12 @@ def _item(t: Tracer, array: Value, /) -> Value | None:
 
 @declining
 def _scalar_astype(t: Tracer, value: Value, /, dtype: Value) -> Value:
+    target = dtype_of(dtype, float)
+    if isinstance(value, Traced) and value.type.dtype.kind == "f" and target.kind in "iu":
+        # `element` leaves unless the number fits, so NumPy gives any warning.
+        return Traced(given(elementwise.element(t, value, target)))
     only_if(isinstance(value, Traced))
-    return converted(t, value, dtype_of(dtype, float))
+    return converted(t, value, target)
 
 
 register_arithmetic(_ufunc, _operator)
