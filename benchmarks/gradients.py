@@ -16,7 +16,7 @@ rod, digits, words = (
     load(ROOT.resolve().parent / f"examples/{name}.py")
     for name in ("fit_diffusivity", "classify_digits", "embed_words")
 )
-RUNS, RUN_SECONDS, LIMIT = 7, 0.2, 600
+ROUNDS, RUNS, RUN_SECONDS, LIMIT = 3, 3, 0.2, 600
 TABLES = (10_000, 100_000, 1_000_000)
 LONG_STEPS, LONG_CELLS = 10_000, 10_000
 
@@ -190,17 +190,26 @@ def alone(function, *args):
     return in_new_process(function, *args, limit=LIMIT, environment={})
 
 
+def in_turns(function, cases):
+    """For each case, what `function` gave in each round. Turns spread a slow spell over all."""
+    return zip(*([alone(function, case) for case in cases] for _ in range(ROUNDS)), strict=True)
+
+
 def main():
     rows, names = [], ("`fit_diffusivity`", "`classify_digits`", "`embed_words`")
-    for name, *found in zip(names, *(alone(measure, each) for each in CONTENDERS), strict=True):
-        (ours, expected), *others = found
+    best = [
+        [min(tries, key=lambda each: each[0]) for tries in zip(*rounds, strict=True)]
+        for rounds in in_turns(measure, CONTENDERS)
+    ]
+    for name, (ours, expected), *others in zip(names, *best, strict=True):
         if not all(np.allclose(each, expected, rtol=1e-7, atol=1e-10) for _, each in others):
             sys.exit(f"The gradients of {name} differ.")
         rows.append([name, f"{ours * 1e3:.3g}", *(f"{each / ours:.1f}x" for each, _ in others)])
     print_table(["Example", "SOT, ms", "Against Autograd", "Against PyTorch"], rows)
 
     steps = [
-        [f"{rows:,}", *(f"{t * 1e6:.0f}" for t in alone(sparse_step, rows))] for rows in TABLES
+        [f"{size:,}", *(f"{seconds * 1e6:.0f}" for seconds in np.min(rounds, axis=0))]
+        for size, rounds in zip(TABLES, in_turns(sparse_step, TABLES), strict=True)
     ]
     print_table(["Rows", "One batch again, µs", "New batches, µs"], steps)
 
