@@ -116,7 +116,7 @@ def weights_for(result):
     return [draw(each) + (1j * draw(each) if np.iscomplexobj(each) else 0) for each in result]
 
 
-@pytest.mark.parametrize(("callee", "arguments"), list(samples()), ids=str)
+@pytest.mark.parametrize(("callee", "arguments"), list(samples()))
 def test_a_rule(callee, arguments):
     given = operands(5, 3)
     args = eval(f"[{arguments}]", MODULES | given | {"z": given["x"] + 1j * given["y"]})
