@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from sot_infermeta import Effect, MetaTensor, Op, Out
 
+ALL_FLAGS = 15  # of floating-point errors, as `enter_error_state` takes them
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Request:

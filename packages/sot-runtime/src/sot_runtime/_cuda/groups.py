@@ -12,7 +12,8 @@ import numpy as np
 
 from sot_infermeta import OpCategory, get_op
 from sot_runtime._lower.kernels import LoopNest, Node, build_nest
-from sot_runtime._lower.kernels.nest import is_array, statements_of, type_of
+from sot_runtime._lower.kernels.nest import statements_of
+from sot_runtime._queries import is_array, type_of
 from sot_sir import StatementIR, Symbol
 from sot_symbolic import ArgSourceCtx, ShapeDimSource
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sot_infermeta import Refused
-from sot_runtime._lower.kernels.nest import is_array, type_of
+from sot_runtime._queries import is_array, type_of
 from sot_runtime._walk.flow import Flow, defined_in
 from sot_sir import Loop, Symbol
 

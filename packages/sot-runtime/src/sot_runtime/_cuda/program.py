@@ -9,9 +9,9 @@ from __future__ import annotations
 from typing import Any
 
 from sot_runtime._lower.kernels import FloatPolicy
-from sot_runtime._lower.kernels.nest import is_array
 from sot_runtime._native import _machine
 from sot_runtime._options import Options
+from sot_runtime._queries import is_array
 from sot_runtime._walk.steps import Step
 from sot_runtime._walk.walker import Walker
 from sot_sir import (

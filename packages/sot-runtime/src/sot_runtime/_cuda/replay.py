@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from sot_infermeta import Effect, Refused, ValueKind
-from sot_runtime._lower.kernels.nest import is_array, type_of
+from sot_runtime._queries import is_array, type_of
 from sot_runtime._walk.flow import Flow
 from sot_runtime._walk.steps import Step
 from sot_sir import ApiStatement, Block, Branch, Jump, Loop, Statement, Symbol

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from sot_infermeta import Effect, OpCategory
-from sot_runtime._lower.kernels.nest import is_array
 from sot_runtime._native import _machine
 from sot_runtime._options import Options
+from sot_runtime._queries import is_array
 from sot_runtime._walk.flow import Flow
 from sot_runtime._walk.native_loop import NativeLoop
 from sot_sir import (

@@ -14,7 +14,8 @@ import numpy as np
 
 from sot_infermeta import Effect, OpCategory, Refused
 from sot_runtime._lower.kernels import FloatPolicy
-from sot_runtime._lower.kernels.nest import is_array, statements_of, type_of
+from sot_runtime._lower.kernels.nest import statements_of
+from sot_runtime._queries import is_array, type_of
 from sot_runtime._walk.steps import Step, Thrown, bound, error_modes, placeholder
 from sot_sir import (
     ApiStatement,

@@ -14,8 +14,9 @@ import numpy as np
 
 from sot_infermeta import Refused, Sharding
 from sot_runtime._lower.kernels import FloatPolicy
-from sot_runtime._lower.kernels.nest import statements_of, type_of
+from sot_runtime._lower.kernels.nest import statements_of
 from sot_runtime._options import Options
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement, StatementIR, Symbol
 
 from . import moving, world

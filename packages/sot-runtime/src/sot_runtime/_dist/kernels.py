@@ -12,10 +12,11 @@ import numpy as np
 from sot_infermeta import DataLayout, MetaTensor, get_op
 from sot_runtime._lower.host import compile_program
 from sot_runtime._lower.kernels import INSIDE_NUMPY, FloatPolicy
-from sot_runtime._lower.kernels.nest import build_nest, is_array, statements_of, type_of
+from sot_runtime._lower.kernels.nest import build_nest, statements_of
 from sot_runtime._lower.kernels.replay import apply_with_numpy
 from sot_runtime._native import _machine
 from sot_runtime._options import Options
+from sot_runtime._queries import is_array, type_of
 from sot_sir import (
     ApiStatement,
     Block,

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from sot_runtime._lower.kernels.nest import is_array
 from sot_runtime._native import _machine
 from sot_runtime._options import Options
+from sot_runtime._queries import is_array, op_name
 from sot_runtime._walk.flow import Flow
 from sot_runtime._walk.native_loop import NativeLoop
 from sot_sir import ApiStatement, Leave, Loop, Statement, StatementIRFactory, Symbol
@@ -27,10 +27,6 @@ _PATIENCE = 2000  # statements, and one more for each so many bytes that would b
 _BYTES_PER_STATEMENT = 1000
 _FINE = 32  # a loop picks at an array if no operand is more than this part of it
 _WHY = "this loop works on a few elements at a time"
-
-
-def _op(statement: Statement) -> str:
-    return statement.op.name if isinstance(statement, ApiStatement) else ""
 
 
 def _in_lockstep(statement: Statement) -> Statement:
@@ -53,8 +49,8 @@ class WholeLoop:
         self.labels = {block.label for block in blocks}
         self._stack = next((each.stack for each in statements if each.stack), ())
         # An object could be a sharded array, and one that is made of a copy would outlive it.
-        self._opens = any(_op(s) == "unbox" and is_array(s.outputs[0]) for s in statements)
-        self._boxes = any(_op(s) == "box" and is_array(s.inputs[0]) for s in statements)
+        self._opens = any(op_name(s) == "unbox" and is_array(s.outputs[0]) for s in statements)
+        self._boxes = any(op_name(s) == "box" and is_array(s.inputs[0]) for s in statements)
         steady = [replace(b, statements=tuple(map(_in_lockstep, b.statements))) for b in blocks]
         self._native = NativeLoop(flow, steady, factory, options)
         used = {*blocks[0].params, *(symbol for each in statements for symbol in each.inputs)}

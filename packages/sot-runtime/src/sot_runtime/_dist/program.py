@@ -13,8 +13,8 @@ from typing import Any
 
 from sot_infermeta import Refused
 from sot_runtime._lower.kernels import FloatPolicy
-from sot_runtime._lower.kernels.nest import is_array
 from sot_runtime._options import Options
+from sot_runtime._queries import closure, is_array
 from sot_runtime._walk.steps import Step
 from sot_runtime._walk.walker import Walker
 from sot_sir import (
@@ -54,12 +54,7 @@ def _steering(ir: StatementIR) -> set[Symbol]:
         if isinstance(end, Jump):
             for parameter, value in zip(ir.block(end.target).params, end.args, strict=True):
                 sources.setdefault(parameter, []).append(value)
-    found: set[Symbol] = set()
-    while pending:
-        if (symbol := pending.pop()) not in found:
-            found.add(symbol)
-            pending += sources.get(symbol, ())
-    return found
+    return closure(pending, lambda symbol: sources.get(symbol, ()))
 
 
 class Program(Walker):

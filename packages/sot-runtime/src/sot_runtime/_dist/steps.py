@@ -9,8 +9,8 @@ import numpy as np
 
 from sot_infermeta import Effect, Refused, Sharding
 from sot_runtime._lower.kernels import FloatPolicy
-from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._options import Options
+from sot_runtime._queries import is_array, type_of
 from sot_runtime._walk.steps import Step, Thrown, bound, placeholder
 from sot_sir import (
     ApiStatement,

@@ -13,14 +13,15 @@ from typing import TypeAlias
 import numpy as np
 
 from sot_infermeta import MetaTensor
-from sot_runtime._grad_markers import PAUSE, RESUME, WATCH
+from sot_runtime._grad_markers import ALL_FLAGS, PAUSE, RESUME, WATCH
+from sot_runtime._queries import is_array, op_name, type_of
 from sot_sir import ApiStatement, Jump, Snapshot, Statement, StatementIR, Symbol, simplify_blocks
 from sot_symbolic import DimExpr
 
 from .activity import Activity
 from .adjoints import Adjoints
 from .checkpoints import Checkpoints
-from .draft import Draft, DraftBlock, is_array, op_name, type_of
+from .draft import Draft, DraftBlock
 from .memory import Memory
 from .region import Position, Region
 from .reversal import Reversal
@@ -35,7 +36,6 @@ __all__ = ["apply_custom", "differentiate"]
 # Gives a snapshot like the first, by which the call ends with an error that says the second.
 Refuser: TypeAlias = Callable[[Snapshot, str], Snapshot]
 
-_ALL_FLAGS = 15
 _FAILED = "the gradient could not be computed, perhaps because a matrix is singular"
 _OVERLAP = "an array that is written shares memory with another that the function is given"
 
@@ -128,7 +128,7 @@ class _Gradient:
         region, first = self._region, self._region.draft.new_block()
         pull = region.pulls[end]
         w = Writer(region.draft, first, self._failed, pull.stack)
-        w.emit("enter_error_state", ignored=_ALL_FLAGS, watched=0, interrupts=False)
+        w.emit("enter_error_state", ignored=ALL_FLAGS, watched=0, interrupts=False)
         for given, watched in zip(region.watch.inputs, region.watch.outputs, strict=True):
             if watched in self._copied and self._memory.is_overwritten(watched):
                 w.call(write_back, w.term(given), w.term(watched))

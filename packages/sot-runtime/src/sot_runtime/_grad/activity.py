@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from sot_runtime._grad_markers import WATCH
+from sot_runtime._queries import closure, is_array, is_object, op_name, type_of
 from sot_sir import Statement, Symbol
 
 from .calls import describe_call
-from .draft import is_array, is_object, op_name, type_of
 from .memory import Memory, is_view, written_by
 from .region import Position, Region
 from .rules import is_constant
@@ -17,15 +17,6 @@ from .running import has_constant_result
 
 # These only hand on what they are given, even under `no_grad`.
 CARRYING_OPS = ("box", "box_either", "box_complex", "unbox", "pack", "access")
-
-
-def _reach(start: Iterable[Symbol], edges: dict[Symbol, set[Symbol]]) -> set[Symbol]:
-    found, work = set(), list(start)
-    while work:
-        if (node := work.pop()) not in found:
-            found.add(node)
-            work += edges.get(node, ())
-    return found
 
 
 class Activity:
@@ -38,9 +29,10 @@ class Activity:
                 for source in map(self._node, filter(self._carries, sources)):
                     onward[source].add(target)
                     backward[target].add(source)
-        self._varied = _reach(map(self._node, region.watch.outputs), onward)
+        self._varied = closure(map(self._node, region.watch.outputs), onward.__getitem__)
         results = (pull.inputs[0] for pull in region.pulls.values())
-        self._active = self._varied & _reach(map(self._node, results), backward)
+        useful = closure(map(self._node, results), backward.__getitem__)
+        self._active = self._varied & useful
 
     def _node(self, symbol: Symbol) -> Symbol:
         is_shared = is_object(symbol) or (is_array(symbol) and self._memory.is_entangled(symbol))

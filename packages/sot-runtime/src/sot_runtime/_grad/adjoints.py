@@ -13,9 +13,10 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sot_infermeta import DataLayout, MetaTensor, ValueKind
+from sot_runtime._queries import is_array, type_of
 from sot_sir import ApiStatement, Symbol
 
-from .draft import DraftBlock, is_array, type_of
+from .draft import DraftBlock
 from .memory import Memory
 from .running import Shadows
 from .tape import Tape, Visit, take_view

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from sot_runtime._queries import op_name
 from sot_sir import MethodStatement, Statement, Symbol
 
-from .draft import attribute, op_name
+from .draft import attribute
 from .running import Callee, find_rule
 
 _IN_PLACE = "iadd iand iconcat ifloordiv ilshift imatmul imod imul ior ipow irshift isub itruediv"

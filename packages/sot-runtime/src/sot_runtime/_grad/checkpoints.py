@@ -15,9 +15,10 @@ from functools import reduce
 
 import numpy as np
 
+from sot_runtime._queries import is_array, type_of
 from sot_sir import ApiStatement, Branch, Jump, Symbol
 
-from .draft import OBJECT, DraftBlock, is_array, type_of
+from .draft import OBJECT, DraftBlock
 from .memory import Memory
 from .region import Position, Region
 from .replay import Replay

@@ -8,27 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sot_infermeta import MetaTensor, ValueKind, get_op
+from sot_runtime._queries import op_name
 from sot_sir import ApiStatement, Block, Statement, StatementIR, Symbol, Terminator
 from sot_symbolic import DimExpr
 
 OBJECT = MetaTensor.of(None)
-
-
-def type_of(symbol: Symbol) -> MetaTensor:
-    assert symbol.type is not None
-    return symbol.type
-
-
-def is_array(symbol: Symbol) -> bool:
-    return type_of(symbol).kind is ValueKind.ARRAY
-
-
-def is_object(symbol: Symbol) -> bool:
-    return type_of(symbol).kind is ValueKind.OBJECT
-
-
-def op_name(statement: Statement | None) -> str:
-    return statement.op.name if isinstance(statement, ApiStatement) else ""
 
 
 def attribute(statement: Statement, name: str) -> Any:

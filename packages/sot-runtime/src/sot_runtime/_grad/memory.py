@@ -9,10 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from sot_infermeta import Effect, OpCategory
+from sot_runtime._queries import is_array, is_object, op_name
 from sot_sir import ApiStatement, Statement, Symbol
 
 from .calls import describe_call
-from .draft import attribute, is_array, is_object, op_name
+from .draft import attribute
 from .region import Position, Region
 
 _WRITING_OPS = ("assign", "store", "scatter", "place")
@@ -48,7 +49,9 @@ class Memory:
                 self._overwrites[self.family(base)].append(position)
 
         self._holds_objects = {self.family(x) for x in self._parents if is_object(x)}
-        shared += [(Position(region.start, 0), x) for x in self._parents if self._is_given(x)]
+        given = [x for x in self._parents if is_object(x) and x not in region.homes]
+        self._from_outside = set(map(self.family, given))
+        shared += [(Position(region.start, 0), x) for x in given]
         self._entangled = {
             self.family(base) for position, base in shared if self.may_change(base, position)
         }
@@ -131,9 +134,6 @@ class Memory:
                 live[label] |= later
         return live
 
-    def _is_given(self, symbol: Symbol) -> bool:
-        return is_object(symbol) and symbol not in self._region.homes
-
     # Writes
 
     def _writes(self) -> Iterator[tuple[Position, Symbol]]:
@@ -178,9 +178,7 @@ class Memory:
 
     def comes_from_outside(self, symbol: Symbol) -> bool:
         """Whether it may have been held by an object from before the region."""
-        return self.family(symbol) in {
-            self.family(x) for x in list(self._parents) if self._is_given(x)
-        }
+        return self.family(symbol) in self._from_outside
 
     def edited_families(self) -> set[Symbol]:
         """Those with an object that may change while the region runs."""

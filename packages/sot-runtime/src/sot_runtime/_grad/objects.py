@@ -6,12 +6,13 @@ import operator
 from collections.abc import Callable
 
 from sot_infermeta import DataLayout
+from sot_runtime._queries import is_array
 from sot_sir import ApiStatement, Statement, Symbol
 
 from .activity import Activity
 from .adjoints import Adjoints, adjoint_type
 from .calls import Call
-from .draft import DraftBlock, is_array
+from .draft import DraftBlock
 from .memory import Memory
 from .refusals import line_of, write_refusal
 from .region import Position, Region

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
 from sot_runtime._grad_markers import PAUSE, PULL, RESUME, Request
+from sot_runtime._queries import closure
 from sot_sir import (
     ApiStatement,
     Block,
@@ -28,15 +29,6 @@ class Position(NamedTuple):
 
     block: int
     index: int  # type: ignore[assignment]
-
-
-def closure(start: Iterable[int], following: Callable[[int], Iterable[int]]) -> set[int]:
-    found, work = set(), list(start)
-    while work:
-        if (label := work.pop()) not in found:
-            found.add(label)
-            work += following(label)
-    return found
 
 
 def _split(draft: Draft, block: DraftBlock, index: int) -> DraftBlock:

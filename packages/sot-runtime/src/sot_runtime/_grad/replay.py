@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sot_infermeta import Effect, get_op
+from sot_runtime._queries import is_array, op_name, type_of
 from sot_sir import ApiStatement, Branch, Jump, Leave, Statement, Symbol, Terminator
 
 from .calls import describe_call
-from .draft import DraftBlock, attribute, is_array, op_name, type_of
+from .draft import DraftBlock, attribute
 from .memory import READING_ACCESSES, Memory, written_by
 from .region import Region
 from .tape import is_whole_slice

@@ -11,11 +11,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sot_runtime._queries import is_array, is_object, op_name, type_of
 from sot_sir import Branch, Jump, Symbol
 
 from .activity import Activity
 from .adjoints import Adjoint, Adjoints, adjoint_type
-from .draft import DraftBlock, is_array, is_object, op_name, type_of
+from .draft import DraftBlock
 from .memory import Memory
 from .region import Region
 from .statements import Statements

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from sot_runtime._queries import op_name
 from sot_sir import ApiStatement, Statement, Symbol
 
-from .draft import attribute, op_name
+from .draft import attribute
 from .memory import Memory, is_view
 from .region import Region
 from .rules import is_constant

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from sot_runtime._grad_markers import WATCH
+from sot_runtime._queries import is_object, op_name
 from sot_sir import ApiStatement, Statement
 
 from .activity import Activity
 from .adjoints import Adjoints
 from .calls import describe_call
-from .draft import is_object, op_name
 from .memory import Memory, is_view, written_by
 from .objects import Objects
 from .refusals import write_refusal

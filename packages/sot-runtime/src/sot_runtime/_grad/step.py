@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from sot_infermeta import Effect
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement, Symbol
 
-from .draft import type_of
 from .region import Position
 from .terms import Size, Term, Writer
 

@@ -13,9 +13,10 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from sot_infermeta import MetaTensor, OpCategory, ValueKind
+from sot_runtime._queries import is_array, is_object, op_name, type_of
 from sot_sir import ApiStatement, Snapshot, Statement, Symbol
 
-from .draft import OBJECT, DraftBlock, attribute, is_array, is_object, op_name, type_of
+from .draft import OBJECT, DraftBlock, attribute
 from .memory import Memory, is_view
 from .region import Position, Region
 from .running import Shadows

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from sot_infermeta import DataLayout, MetaTensor, ValueKind, get_op
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement, Jump, Snapshot, SourceFrame, Symbol
 from sot_symbolic import DimExpr
 
-from .draft import OBJECT, Draft, DraftBlock, type_of
+from .draft import OBJECT, Draft, DraftBlock
 
 DType: TypeAlias = np.dtype[Any]
 Operand: TypeAlias = "Term | int | float"

@@ -10,7 +10,7 @@ import numpy as np
 from sot_infermeta import Kernel, Out, ValueKind
 from sot_runtime._lower.kernels import FloatPolicy
 from sot_runtime._lower.kernels.float_flags import FLAGS
-from sot_runtime._lower.kernels.nest import type_of
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement, Symbol
 
 __sot_hidden__ = True

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Protocol
 from sot_infermeta import Refused, ValueKind
 from sot_runtime._lower.host import Attachment
 from sot_runtime._lower.kernels import FloatPolicy
-from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.llvm import Module, compile_module
 from sot_runtime._native import _machine
+from sot_runtime._queries import type_of
 from sot_sir import (
     ApiStatement,
     Block,

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sot_infermeta import ValueKind
-from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.kernels.ops import literal, llvm_type
+from sot_runtime._queries import is_array, type_of
 from sot_runtime._walk.flow import Flow
 from sot_sir import ApiStatement, Block, Branch, Jump, Statement, Symbol
 

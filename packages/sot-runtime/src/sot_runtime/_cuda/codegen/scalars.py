@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from sot_infermeta import OpCategory, ValueKind
-from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.kernels.ops import DType, Lanes
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement
 
 from . import elements

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from sot_infermeta import Backend, Kernel, KernelFactory, KernelKey, MissingNameError, Place
-from sot_runtime._lower.kernels.nest import is_array, type_of
+from sot_runtime._queries import is_array, type_of
 from sot_sir import ApiStatement
 
 F = TypeVar("F", bound=Callable[..., None])

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
+from sot_runtime._queries import op_name
 from sot_sir import Statement
 
-from ..draft import op_name
 from ..step import Step
 
 Rule: TypeAlias = Callable[[Step], None]

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 from sot_infermeta import Effect
 from sot_runtime._lower.kernels import FloatPolicy
-from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.llvm import compile_module, vector_bits
 from sot_runtime._native import _machine
 from sot_runtime._options import Options
+from sot_runtime._queries import is_array, is_object, type_of
 from sot_sir import (
     ApiStatement,
     Block,
@@ -38,7 +38,6 @@ from .function import METADATA, HostFunction, lower_statement, value_type
 from .groups import lower_group
 from .loops import Program, plan_express_loops, write_express_loop
 from .objects import lower_method_call, unbox_scalar
-from .ownership import is_object
 
 _VISIBLE = Effect.WRITES | Effect.OPAQUE
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sot_runtime._lower.kernels.nest import type_of
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement, Symbol
 
 from . import layouts, library_loops, products, routines  # noqa: F401  (they fill LOWERINGS)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import cache, reduce
 
-from sot_runtime._lower.kernels.nest import LoopNest, type_of
+from sot_runtime._lower.kernels.nest import LoopNest
 from sot_runtime._lower.llvm import pointer_to
 from sot_runtime._native import _machine
+from sot_runtime._queries import type_of
 from sot_sir import CallStatement, Statement
 
 from .chains import Chain

@@ -13,7 +13,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from sot_infermeta import DataLayout, Effect, OpCategory, ValueKind
-from sot_runtime._lower.kernels.nest import Load, LoopNest, build_nest, is_array, type_of
+from sot_runtime._lower.kernels.nest import Load, LoopNest, build_nest
+from sot_runtime._queries import is_array, op_name, type_of
 from sot_sir import (
     ApiStatement,
     CallStatement,
@@ -26,7 +27,6 @@ from sot_sir import (
 from sot_symbolic import DimExpr
 
 from .function import MAX_SMALL_ELEMENTS
-from .ownership import op_name
 
 _MAX_STEPS = 24  # `kMaxSteps`
 _MAX_INDICES = 3  # `kMostIndices`

@@ -7,10 +7,10 @@ import numpy as np
 from sot_runtime._lower.kernels.ops import Lanes, libm
 from sot_runtime._lower.kernels.ops.complex_numbers import from_parts, split
 from sot_runtime._lower.kernels.ops.lanes import DOUBLE
+from sot_runtime._queries import is_object
 from sot_sir import ApiStatement
 
 from .function import HostFunction, lowers
-from .ownership import is_object
 
 _COMPLEX = np.dtype(complex)
 _PARTS = (object.__basicsize__, object.__basicsize__ + 8)  # in Python's object and in NumPy's

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from sot_infermeta import ValueKind
-from sot_runtime._lower.kernels.nest import type_of
+from sot_runtime._queries import is_object, type_of
 from sot_sir import ApiStatement, Snapshot, Symbol
 
 from .function import HostFunction, lowers
-from .ownership import is_object
 from .references import increment
 
 _SIZE = object.__basicsize__  # the first field of a list, tuple, str, dict or deque

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from sot_infermeta import ValueKind
-from sot_runtime._lower.kernels.nest import is_array, type_of
+from sot_runtime._queries import is_array, type_of
 from sot_sir import Snapshot, Symbol
 
 from .function import PYTHON_KINDS, RAISE, HostFunction, Leaf

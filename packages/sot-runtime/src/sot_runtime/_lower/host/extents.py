@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sot_runtime._lower.kernels.nest import type_of
+from sot_runtime._queries import type_of
 from sot_sir import Symbol
 
 from .function import HostFunction

@@ -10,14 +10,14 @@ from typing import TypeAlias, TypeVar
 
 from sot_infermeta import DataLayout, MetaTensor, ValueKind
 from sot_runtime._lower.kernels import FloatPolicy, llvm_type
-from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.kernels.ops import DType
 from sot_runtime._lower.llvm import FunctionText
 from sot_runtime._options import Options
+from sot_runtime._queries import is_array, is_object, type_of
 from sot_sir import AliasAnalysis, ApiStatement, Snapshot, StatementIR, StatementIRFactory, Symbol
 
 from .float_errors import FloatWatch
-from .ownership import Ownership, is_object
+from .ownership import Ownership
 from .references import decrement, increment
 
 Leaf: TypeAlias = tuple[str | int, ...]

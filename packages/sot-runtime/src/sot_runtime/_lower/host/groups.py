@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from sot_runtime._lower.kernels import Kernel, LoopNest, build_nest
 from sot_runtime._lower.kernels.fastmath import relaxed
-from sot_runtime._lower.kernels.nest import is_array, statements_of, type_of
+from sot_runtime._lower.kernels.nest import statements_of
 from sot_runtime._lower.kernels.powers import with_known_powers
 from sot_runtime._lower.llvm import pointer_to
 from sot_runtime._lower.short import ShortKernel, suits
+from sot_runtime._queries import is_array, type_of
 from sot_sir import ApiStatement, CallStatement, Statement, StatementIR, Symbol
 from sot_symbolic import ArgSourceCtx, ShapeDimSource
 

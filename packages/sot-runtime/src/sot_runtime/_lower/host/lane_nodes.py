@@ -10,9 +10,9 @@ import numpy as np
 from sot_infermeta import DataLayout
 from sot_runtime._lower.kernels import WIDE_DTYPES, FloatPolicy, Load, LoopNest, Node
 from sot_runtime._lower.kernels.float_flags import DIVIDE, INVALID
-from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.kernels.ops import DType, literal
 from sot_runtime._lower.kernels.ops.lanes import BOOL
+from sot_runtime._queries import type_of
 from sot_sir import Snapshot
 
 from .function import HostFunction

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sot_runtime._lower.kernels import llvm_type
-from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.kernels.ops import DType
 from sot_runtime._lower.llvm import vector_bits
+from sot_runtime._queries import is_array, type_of
 from sot_sir import Snapshot, Symbol
 
 from .function import ArrayValue, HostFunction

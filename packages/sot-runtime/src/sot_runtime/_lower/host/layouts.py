@@ -6,7 +6,7 @@ import numpy as np
 
 from sot_infermeta import DataLayout
 from sot_runtime._lower.kernels import ALWAYS_BATCHES, find_loop
-from sot_runtime._lower.kernels.nest import is_array, type_of
+from sot_runtime._queries import is_array, type_of
 from sot_sir import ApiStatement, Symbol
 
 from .function import HostFunction, lowers

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from sot_runtime._lower.kernels.float_flags import INVALID
 from sot_runtime._lower.kernels.library import SAMPLERS, find_sampler, linalg_loop_name
-from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.small_linalg import fastest_loop
+from sot_runtime._queries import is_array, type_of
 from sot_sir import ApiStatement, Symbol
 
 from .function import HostFunction, lowers

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from sot_infermeta import DataLayout
 from sot_runtime._lower.kernels import LoopNest
-from sot_runtime._lower.kernels.nest import is_array, statements_of, type_of
+from sot_runtime._lower.kernels.nest import statements_of
 from sot_runtime._lower.kernels.ops import has_vector_code
+from sot_runtime._queries import is_array, type_of
 from sot_sir import ApiStatement, CallStatement, Symbol
 
 from .extents import lie_apart

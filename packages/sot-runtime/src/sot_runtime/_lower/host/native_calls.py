@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from sot_infermeta import DataLayout
-from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.llvm import pointer_to
+from sot_runtime._queries import is_array, type_of
 from sot_sir import ApiStatement, Statement, Symbol
 
 from .function import ArrayValue, HostFunction

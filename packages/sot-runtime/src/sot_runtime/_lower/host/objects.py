@@ -7,13 +7,12 @@ from collections.abc import Sequence
 
 from sot_infermeta import DataLayout, MetaTensor, ValueKind
 from sot_runtime._lower.kernels import llvm_type
-from sot_runtime._lower.kernels.nest import is_array, type_of
+from sot_runtime._queries import is_array, is_object, type_of
 from sot_sir import ApiStatement, MethodStatement, Snapshot, Statement, Symbol
 
 from . import complex_scalars, containers, math_functions  # noqa: F401  (they fill LOWERINGS)
 from .control import Detour
 from .function import LIKELY, HostFunction, lowers
-from .ownership import is_object
 
 _LAYOUT_CODES = {DataLayout.C: 0, DataLayout.F: 1, DataLayout.ORDERED: 2, DataLayout.ANY: 3}
 # Python's complex numbers and NumPy's scalars keep their value right after the object's header.

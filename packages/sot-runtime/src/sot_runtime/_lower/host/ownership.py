@@ -4,19 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from sot_infermeta import OpCategory, ValueKind
-from sot_runtime._lower.kernels.nest import is_array, type_of
+from sot_infermeta import OpCategory
+from sot_runtime._queries import is_array, is_object, op_name
 from sot_sir import ApiStatement, Block, Leave, Statement, StatementIR, Symbol
 
 _TAKES_IDENTITY = ("box", "same", "read_only", "reinterpret", "regroup", "contiguous")
-
-
-def is_object(symbol: Symbol) -> bool:
-    return type_of(symbol).kind is ValueKind.OBJECT
-
-
-def op_name(statement: Statement) -> str:
-    return statement.op.name if isinstance(statement, ApiStatement) else ""
 
 
 def _reads(statement: Statement) -> Iterable[Symbol]:

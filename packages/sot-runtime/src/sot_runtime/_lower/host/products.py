@@ -9,9 +9,9 @@ import numpy as np
 
 from sot_runtime._lower.kernels import find_loop, llvm_type
 from sot_runtime._lower.kernels.float_flags import UNDER
-from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.llvm import pointer_to
 from sot_runtime._lower.product_orders import Order, Product, evaluate_tree, find_order
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement
 
 from .control import Detour, each_index

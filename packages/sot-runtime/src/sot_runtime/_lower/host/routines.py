@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sot_infermeta import DataLayout
-from sot_runtime._lower.kernels.nest import is_array, type_of
+from sot_runtime._queries import is_array, type_of
 from sot_sir import ApiStatement, Symbol
 
 from .function import HostFunction, lowers

@@ -9,10 +9,10 @@ import numpy as np
 from sot_infermeta import ValueKind, all_ops
 from sot_runtime._lower.kernels import emit_op, find_loop, llvm_type
 from sot_runtime._lower.kernels.float_flags import OVER
-from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.kernels.ops import DType, has_vector_code, literal
 from sot_runtime._lower.kernels.ops.lanes import BOOL, DOUBLE, INT
 from sot_runtime._lower.llvm import pointer_to
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement, Snapshot
 
 from .fastmath import relaxed_value

@@ -6,7 +6,7 @@ import numpy as np
 
 from sot_runtime._lower.kernels import find_loop
 from sot_runtime._lower.kernels.library import find_fourier_loop
-from sot_runtime._lower.kernels.nest import type_of
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement
 
 from .function import ArrayValue, HostFunction, lowers

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from sot_runtime._lower.kernels import FloatPolicy, LoopNest, Node
-from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.kernels.ops import has_vector_code
+from sot_runtime._queries import type_of
 from sot_sir import Snapshot, Symbol
 
 from .function import MAX_SMALL_ELEMENTS, ArrayValue, HostFunction

@@ -12,9 +12,9 @@ from dataclasses import replace
 import numpy as np
 
 from sot_runtime._lower.kernels import NATIVE_DTYPES
-from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.kernels.ops import DType
 from sot_runtime._lower.kernels.ops.lanes import BOOL, INT
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement
 
 from .function import MAX_SMALL_ELEMENTS, HostFunction

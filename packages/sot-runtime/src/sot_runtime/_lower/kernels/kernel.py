@@ -12,14 +12,7 @@ import numpy as np
 from sot_infermeta import get_op
 from sot_runtime._lower.kernels.float_flags import FloatPolicy
 from sot_runtime._lower.kernels.form import read_form
-from sot_runtime._lower.kernels.nest import (
-    INSIDE_NUMPY,
-    Load,
-    LoopNest,
-    Reduction,
-    is_array,
-    type_of,
-)
+from sot_runtime._lower.kernels.nest import INSIDE_NUMPY, Load, LoopNest, Reduction
 from sot_runtime._lower.kernels.ops import DType, vector_cost
 from sot_runtime._lower.kernels.powers import with_quick_negatives
 from sot_runtime._lower.kernels.replay import Replayer
@@ -28,6 +21,7 @@ from sot_runtime._lower.kernels.tile import NAME, vector_width, write_tile_modul
 from sot_runtime._lower.late import CompiledLate
 from sot_runtime._lower.llvm import Module, compile_module
 from sot_runtime._native import _machine
+from sot_runtime._queries import is_array, type_of
 from sot_sir import StatementIR
 
 # NumPy converts this many items at a time, and sums each batch apart.

@@ -8,7 +8,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from sot_infermeta import DataLayout, MetaTensor, ValueKind
+from sot_infermeta import DataLayout
+from sot_runtime._queries import is_array, type_of
 from sot_sir import ApiStatement, SourceFrame, StatementIR, Symbol
 from sot_symbolic import DimExpr
 
@@ -78,16 +79,6 @@ class LoopNest:
         """The value of a node, if it is one of these scalars."""
         node = self.nodes[index]
         return constants.get(self.scalars[node.index]) if node.op == "scalar" else None
-
-
-def type_of(symbol: Symbol) -> MetaTensor:
-    if symbol.type is None:
-        raise TypeError(f"{symbol.name} has no type, so it cannot be lowered")
-    return symbol.type
-
-
-def is_array(symbol: Symbol) -> bool:
-    return type_of(symbol).kind is ValueKind.ARRAY
 
 
 def statements_of(group: StatementIR) -> tuple[ApiStatement, ...]:

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from sot_runtime._lower.kernels.nest import Load, LoopNest, statements_of, type_of
+from sot_runtime._lower.kernels.nest import Load, LoopNest, statements_of
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement, StatementIR, Symbol
 
 __sot_hidden__ = True

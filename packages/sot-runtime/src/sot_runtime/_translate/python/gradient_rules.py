@@ -12,7 +12,7 @@ import numpy as np
 import sot_guards
 from sot_infermeta import DataLayout, MetaTensor, Op
 from sot_runtime import _differentiated
-from sot_runtime._grad_markers import PAUSE, PULL, RESUME, WATCH, Request
+from sot_runtime._grad_markers import ALL_FLAGS, PAUSE, PULL, RESUME, WATCH, Request
 from sot_runtime._native import _frames
 from sot_runtime._where import Where
 from sot_sir import ApiStatement, Leave, Snapshot, StatementIR, Symbol
@@ -36,7 +36,6 @@ from ..core.values import (
 from . import containers, trees
 from .calls import call
 
-_ALL_FLAGS = 15
 # The translator notes in this dict's record whether the code has turned the mode round.
 _MODE = {"is_reversed": False}
 
@@ -112,7 +111,7 @@ def _watch(t: Tracer, positions: Value, args: Value) -> Value:
     request = Request(_line_of(t, t.state.frame.locals[0]), is_nested)
     t.gradients[request] = _Watched(found.watched, found.sparse, builders)
     # Small arrays and scalars leave compiled code to warn, and here that would be an error.
-    ignored = 0 if t.policy.interrupts else _ALL_FLAGS
+    ignored = 0 if t.policy.interrupts else ALL_FLAGS
     t.emit("enter_error_state", ignored=ignored, watched=0, interrupts=False)
     places = {"sparse": tuple(found.sparse), "parameters": tuple(found.parameters)}
     _mark(t, WATCH, found.given, found.watched, request=request, **places)

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 
 from sot_infermeta import DataLayout, Effect, ValueKind
-from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.kernels.ops import NATIVE_DTYPES
+from sot_runtime._queries import is_array, type_of
 from sot_sir import ApiStatement, Block, Branch, Loop, Overlap, Statement, Symbol
 from sot_symbolic import DimExpr, ExpressionLimitError
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from sot_runtime._lower.kernels.nest import type_of
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement, Block, Branch, Jump, Loop, Symbol
 from sot_symbolic import DimExpr
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from sot_runtime._lower.kernels import llvm_type
-from sot_runtime._lower.kernels.nest import type_of
+from sot_runtime._queries import type_of
 from sot_sir import Symbol
 from sot_symbolic import Add, DimExpr, Mul, Negative
 

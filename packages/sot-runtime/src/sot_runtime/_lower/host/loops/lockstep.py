@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sot_runtime._lower.kernels import llvm_type
-from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.kernels.ops import Lanes
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement, Block, Branch, Jump, Loop, Symbol
 
 from ..function import lower_statement

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from sot_infermeta import DataLayout
 from sot_runtime._lower.kernels import llvm_type
-from sot_runtime._lower.kernels.nest import type_of
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement, Block, Branch, Jump
 
 from ..function import LIKELY, lower_statement, memory_type

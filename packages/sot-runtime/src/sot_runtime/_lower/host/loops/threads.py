@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from sot_runtime._lower.kernels import llvm_type
-from sot_runtime._lower.kernels.nest import is_array, type_of
 from sot_runtime._lower.kernels.ops import literal
 from sot_runtime._lower.llvm import FunctionText, vector_bits
+from sot_runtime._queries import is_array, type_of
 from sot_sir import Block, Branch, Jump, Symbol
 
 from ..float_errors import FloatWatch

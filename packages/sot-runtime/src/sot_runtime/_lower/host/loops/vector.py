@@ -6,8 +6,8 @@ import functools
 
 import numpy as np
 
-from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.llvm import vector_bits
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement, Symbol
 
 from ..function import LIKELY

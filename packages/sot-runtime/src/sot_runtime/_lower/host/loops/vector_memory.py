@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.kernels.ops import DType, Lanes
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement, Symbol
 from sot_symbolic import DimExpr
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from sot_infermeta import ValueKind
 from sot_runtime._lower.kernels.float_flags import OVER
-from sot_runtime._lower.kernels.nest import type_of
 from sot_runtime._lower.kernels.ops import DIVISIONS, DType, Lanes, has_vector_code, libm
 from sot_runtime._lower.kernels.ops.trigonometry import numpy_calls_libm
+from sot_runtime._queries import type_of
 from sot_sir import ApiStatement
 
 from ..fastmath import MATH_IN_LINE
