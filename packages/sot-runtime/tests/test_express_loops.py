@@ -1,4 +1,4 @@
-"""Scalar loops take their trips in bulk, on vectors and on threads, and nothing shows."""
+"""Loops take their trips in bulk, on vectors and on threads, and nothing shows."""
 
 import collections
 import copy
@@ -175,3 +175,76 @@ def test_a_nest_warns_of_an_overflow_and_not_of_an_infinity_that_it_was_given(tr
     images = image, changed(image, 40, np.inf), changed(image, 40, 1e308)
     check(convolve, *((each, weights, out) for each in images))
     assert took(trips, VECTOR)
+
+
+def test_trips_that_work_on_arrays_are_shared_until_one_warns_or_raises(trips):
+    def sparse_rows(weights, picks, x, out, norms):
+        for i in range(len(out)):
+            terms = x[picks[i]] / weights[i]
+            out[i, :] += np.sort(terms)
+            norms[i] = terms @ terms
+        return i
+
+    weights, picks, x = normal(N, 20), np.arange(N * 20).reshape(N, 20) % 31, normal(31)
+    usual = weights, picks, x, np.ones((N, 20)), np.zeros(N)
+    raising = [(weights, changed(picks, (row, 3), 31), *usual[2:]) for row in (0, 5, 60)]
+    check(sparse_rows, usual, *raising, (changed(weights, (40, 7), 0), *usual[1:]))
+    assert took(trips, "Thread")
+
+
+def test_shared_trips_keep_arrays_of_their_own_through_inner_loops(trips):
+    def relax(loads, out):
+        for k in range(loads.shape[1]):
+            y = np.zeros(len(loads))
+            for _ in range(k % 3):
+                y = 0.5 * y + loads[:, k]
+            for i in range(1, len(y)):
+                y[i] += y[i - 1]
+            out[:, k] = y
+
+    check(relax, (normal(30, N), np.zeros((30, N))))
+    assert took(trips, "Thread")
+
+
+def _reads_the_row_before(a, b):
+    for i in range(1, len(a)):
+        a[i] = a[i - 1] + b[i]
+
+
+def _reads_a_column(a, b):
+    for i in range(len(a)):
+        a[i] = a[:, i] * b[i]
+
+
+def _writes_through_a_moving_slice(a, b):
+    for i in range(len(a) // 2):
+        a[len(a) // 2 - i :][i] += b[i]
+
+
+def _reads_through_another_name(a, b):
+    b = a[::-1]
+    for i in range(len(a)):
+        a[i] += b[i]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        _reads_the_row_before,
+        _reads_a_column,
+        _writes_through_a_moving_slice,
+        _reads_through_another_name,
+    ],
+)
+def test_trips_whose_arrays_meet_are_not_shared(trips, function):
+    check(function, (normal(N, N), np.ones((N, N))))
+    assert not took(trips, "Thread")
+
+
+def test_trips_with_long_kernels_leave_the_threads_to_those(trips):
+    def totals(a, out):
+        for i in range(len(out)):
+            out[i] = np.sum(a * i)
+
+    check(totals, (normal(2_000_000), np.zeros(20)))
+    assert "Thread" in trips and not took(trips, "Thread")

@@ -2,31 +2,39 @@
 
 #include <cstdlib>
 
+#include "confinement.h"
 #include "exports.h"
 #include "memory.h"
 
 namespace {
 
-constexpr int kIdleHeaderLimit = 1024;
+constexpr int kLine = 64, kMostLines = 32, kMostIdleOfASize = 16, kMostIdleHeaders = 1024;
 
-Array *idle_headers = nullptr; // linked through `base`
-int idle_header_count = 0;
+struct IdleList {
+  Array *pop() {
+    Array *array = first;
+    if (array)
+      *this = {array->base, count - 1};
+    return array;
+  }
+  void push(Array *array) {
+    array->base = first;
+    *this = {array, count + 1};
+  }
 
-// A loop over small arrays makes and drops a few on each trip, so they wait with their buffers.
-constexpr int kLine = 64, kMostLines = 32, kMostIdleOfASize = 16;
-struct {
   Array *first; // linked through `base`
   int count;
-} idle_arrays[kMostLines + 1];
+};
+
+// A loop over small arrays makes and drops a few on each trip, so they wait with their buffers.
+struct Idle {
+  IdleList headers, by_lines[kMostLines + 1];
+};
 
 Array *new_header(int64_t typenum, int64_t ndim, char *data, bool writeable) {
-  Array *array = idle_headers;
-  if (array) {
-    idle_headers = array->base;
-    --idle_header_count;
-  } else if (!(array = static_cast<Array *>(std::malloc(sizeof(Array))))) {
+  Array *array = stock<Idle>().headers.pop();
+  if (!array && !(array = static_cast<Array *>(std::malloc(sizeof(Array)))))
     Py_FatalError("no memory for an array header"); // making a view has no way to fail
-  }
   array->refcount = 1;
   array->data = data;
   array->writeable = writeable;
@@ -40,13 +48,8 @@ Array *new_header(int64_t typenum, int64_t ndim, char *data, bool writeable) {
 }
 
 void release_header(Array *array) {
-  if (idle_header_count == kIdleHeaderLimit) {
-    std::free(array);
-    return;
-  }
-  array->base = idle_headers;
-  idle_headers = array;
-  ++idle_header_count;
+  IdleList &idle = stock<Idle>().headers;
+  idle.count == kMostIdleHeaders ? std::free(array) : idle.push(array);
 }
 
 // Sets the shape and the strides, and returns the size in bytes, or -1 if there can be none such.
@@ -94,11 +97,9 @@ inline Array *reuse(int64_t typenum, int ndim, const int64_t *shape) {
     if (static_cast<uint64_t>(shape[axis]) > kMostLines * kLine ||
         (bytes *= shape[axis]) > kMostLines * kLine)
       return nullptr;
-  auto &idle = idle_arrays[(bytes + kLine - 1) / kLine];
-  Array *array = idle.first;
+  Array *array = stock<Idle>().by_lines[(bytes + kLine - 1) / kLine].pop();
   if (!array)
     return nullptr;
-  idle = {array->base, idle.count - 1};
   array->refcount = array->writeable = 1;
   array->ndim = ndim;
   array->typenum = static_cast<int32_t>(typenum);
@@ -210,11 +211,8 @@ PyObject *sot_array_box(Array *array) {
 void sot_array_release(Array *array) {
   if (!array || --array->refcount > 0)
     return;
-  auto &idle = idle_arrays[array->lines];
-  if (array->lines == 0 || idle.count == kMostIdleOfASize)
-    return destroy(array);
-  array->base = idle.first;
-  idle = {array, idle.count + 1};
+  IdleList &idle = stock<Idle>().by_lines[array->lines];
+  array->lines == 0 || idle.count == kMostIdleOfASize ? destroy(array) : idle.push(array);
 }
 
 SOT_EXPORT(sot_array_new);

@@ -1,4 +1,5 @@
-// Arrays as generated code sees them. Every function here needs the GIL.
+// Arrays as generated code sees them. Every function here needs the GIL, but a confined thread may
+// make and release arrays of its own.
 #pragma once
 
 #include <cstddef>

@@ -14,6 +14,8 @@ extern "C" int64_t sot_batched_loop(PyUFuncGenericFunction loop, void *data, int
   int64_t count = 1;
   for (int64_t axis = 0; axis < batch_rank; ++axis)
     count *= batch[axis];
+  if (must_leave_to_blas(static_cast<double>(count) * work))
+    return 0;
   unsigned raised = 0;
   {
     WithoutGil released(static_cast<double>(count) * work > 8 * kLongWork);
@@ -29,7 +31,7 @@ extern "C" int64_t sot_batched_loop(PyUFuncGenericFunction loop, void *data, int
       raised = take_flags(flags);
     }
   }
-  if (PyErr_Occurred()) { // no memory for a work space, which NumPy will report itself
+  if (has_exception()) { // no memory for a work space, which NumPy will report itself
     PyErr_Clear();
     return 0;
   }

@@ -330,6 +330,27 @@ Folds::Folds(const Reduction &reduction) {
     choose_extreme<false>(*this, typenum);
 }
 
+void mark_leaf_ends(uint8_t *groups, int64_t count) {
+  if (count <= kLongestLeaf) {
+    groups[count / kLanes - 1] = true;
+    return;
+  }
+  const int64_t half = first_half(count);
+  mark_leaf_ends(groups, half);
+  mark_leaf_ends(groups + half / kLanes, count - half);
+}
+
+template <class Float> Float sum_of_leaves(const Float *terms, int64_t count) {
+  if (count <= kLongestLeaf) {
+    const Float *r = terms + count - kLanes;
+    return ((r[0] + r[1]) + (r[2] + r[3])) + ((r[4] + r[5]) + (r[6] + r[7]));
+  }
+  const int64_t half = first_half(count);
+  return sum_of_leaves(terms, half) + sum_of_leaves(terms + half, count - half);
+}
+template float sum_of_leaves(const float *, int64_t);
+template double sum_of_leaves(const double *, int64_t);
+
 double sot_sum_double(const double *terms, int64_t count) { return sum_pairwise(terms, count); }
 float sot_sum_float(const float *terms, int64_t count) { return sum_pairwise(terms, count); }
 

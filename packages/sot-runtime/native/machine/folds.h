@@ -22,6 +22,11 @@ struct Folds {
 // Where NumPy's pairwise sum divides a run of more than 128 elements.
 inline int64_t first_half(int64_t count) { return count / 2 & -8; }
 
+// Marks each group of eight terms that ends a leaf of the pairwise sum of `count`, a multiple of 8.
+void mark_leaf_ends(uint8_t *groups, int64_t count);
+// That sum, if each marked group holds its leaf's partial sums.
+template <class Float> Float sum_of_leaves(const Float *terms, int64_t count);
+
 extern "C" {
 // NumPy's sum of contiguous terms.
 double sot_sum_double(const double *terms, int64_t count);

@@ -8,6 +8,8 @@
 
 #include <initializer_list>
 
+#include "confinement.h"
+
 void take_gil(PyThreadState *state);
 
 // Runs `work` with the GIL on any thread, unless the interpreter is exiting.
@@ -19,7 +21,8 @@ nanobind::object call_python(nanobind::handle callee, std::initializer_list<PyOb
 // Lets other threads run meanwhile, if the work is long enough to be worth it.
 class WithoutGil {
 public:
-  explicit WithoutGil(bool is_long) : state_(is_long ? PyEval_SaveThread() : nullptr) {}
+  explicit WithoutGil(bool is_long)
+      : state_(is_long && !is_confined() ? PyEval_SaveThread() : nullptr) {}
   ~WithoutGil() {
     if (state_)
       take_gil(state_);

@@ -157,7 +157,7 @@ Status reduce_nothing(const Reduction &reduction, ReductionShape split, char *to
 Status compute(Launch &launch, Stores &stores, const int64_t *shape, char *totals) {
   const Plan &plan = launch.plan;
   if (plan.computes && !launch.tiling.function)
-    return PyErr_Occurred() ? kFailed : kRefused;
+    return has_exception() ? kFailed : kRefused;
   launch.scratch_bytes = TileRunner::scratch_bytes(launch);
   if (!(launch.scratch = allocate_buffer(launch.division.participants * launch.scratch_bytes)))
     return kRefused;
@@ -199,7 +199,7 @@ Status run_kernel(const Plan &plan, const int64_t *shape, Operand *operands, con
   Stores stores(plan, space, operands, deferred, plan.may_refuse);
   Division division(space.size * plan.cost);
   Status status = kRefused;
-  if (stores.prepare(division)) {
+  if (!(division.is_long && is_confined()) && stores.prepare(division)) {
     const Tiling tiling(plan, space, operands);
     Launch launch{plan, space, operands, scalars, tiling, division, witnesses};
     status = compute(launch, stores, shape, totals);

@@ -1,12 +1,15 @@
 #include "memory.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
 
+#include "confinement.h"
 #include "exports.h"
 
 // Idle buffers, and the spare end of those in use, are as much out of bounds as freed memory.
@@ -23,6 +26,9 @@ constexpr size_t kAlignment = 64;
 constexpr size_t kLargestBuffer = size_t{1} << 60;
 constexpr size_t kStaggerThreshold = size_t{128} << 10;
 constexpr size_t kHugePageThreshold = size_t{4} << 20;
+constexpr size_t kLargestConfined = size_t{512} << 10, kHelperPoolLimit = 4 * kLargestConfined;
+constexpr size_t kLargestPooled = kPoolLimit / 2; // a larger buffer is huge
+constexpr size_t kHugeShareOfMemory = 16;
 
 // Lies just before its buffer.
 struct Header {
@@ -32,8 +38,40 @@ struct Header {
   size_t size_class;
 };
 
-Header *idle[256];
-size_t idle_bytes = 0;
+class Pool {
+public:
+  Header *take(size_t size_class) {
+    Header *header = idle_[size_class];
+    if (header) {
+      idle_[size_class] = header->next_idle;
+      bytes -= header->capacity;
+    }
+    return header;
+  }
+
+  // Starting afresh keeps the sizes of a finished phase from filling the pool for good.
+  void keep(Header *header, size_t limit) {
+    if (bytes + header->capacity > limit)
+      empty();
+    ASAN_POISON_MEMORY_REGION(header + 1, header->capacity);
+    header->next_idle = idle_[header->size_class];
+    idle_[header->size_class] = header;
+    bytes += header->capacity;
+  }
+
+  void empty() {
+    for (size_t size_class = 0; bytes > 0; ++size_class)
+      while (Header *header = take(size_class))
+        std::free(header->allocation);
+  }
+
+  size_t bytes = 0;
+
+private:
+  Header *idle_[256] = {};
+};
+
+Pool huge_pool;
 
 Header *header_of(void *buffer) { return static_cast<Header *>(buffer) - 1; }
 char *buffer_of(Header *header) { return reinterpret_cast<char *>(header + 1); }
@@ -46,41 +84,50 @@ size_t size_class_of(size_t bytes, size_t &capacity) {
   return 4 * shift + (last >> shift) - 4;
 }
 
-void empty_pool() {
-  for (Header *&head : idle) {
-    while (Header *header = head) {
-      head = header->next_idle;
-      std::free(header->allocation);
-    }
-  }
-  idle_bytes = 0;
+// Of the pages that lie wholly within the buffer.
+bool advise(Header *header, int advice) {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  const size_t skipped = -reinterpret_cast<uintptr_t>(buffer_of(header)) % page;
+  return madvise(buffer_of(header) + skipped, (header->capacity - skipped) & -page, advice) == 0;
 }
 
-void advise_huge_pages([[maybe_unused]] char *buffer, [[maybe_unused]] size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  const size_t skipped = -reinterpret_cast<uintptr_t>(buffer) % 4096;
-  madvise(buffer + skipped, bytes - skipped, MADV_HUGEPAGE);
-#endif
+size_t huge_pool_limit() {
+  rlimit address_space{};
+  getrlimit(RLIMIT_AS, &address_space);
+  const size_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return std::min<size_t>(memory, address_space.rlim_cur) / kHugeShareOfMemory;
+}
+
+// The system takes such pages back when it runs short, and else need not clear them for us again.
+void release_huge(Header *header) {
+  if (const size_t limit = huge_pool_limit();
+      header->capacity <= limit && advise(header, MADV_FREE))
+    huge_pool.keep(header, limit);
+  else
+    std::free(header->allocation);
 }
 
 char *allocate_fresh(size_t bytes, size_t capacity, size_t size_class, bool zeroed) {
   // Large allocations all start alike within a page, and a load then waits for a store to another
   // array that only seems to overlap it.
-  static size_t turn = 0;
+  static thread_local size_t turn = 0;
   const size_t stagger = capacity >= kStaggerThreshold ? 512 * (1 + 3 * turn++ % 7) : 0;
   const size_t total = capacity + sizeof(Header) + kAlignment + stagger;
   void *allocation = zeroed ? std::calloc(total, 1) : std::malloc(total);
   if (!allocation) {
-    if (idle_bytes == 0)
+    if (is_confined() || stock<Pool>().bytes + huge_pool.bytes == 0)
       return nullptr;
-    empty_pool();
+    stock<Pool>().empty();
+    huge_pool.empty();
     return allocate_fresh(bytes, capacity, size_class, zeroed);
   }
   char *buffer = static_cast<char *>(allocation) + sizeof(Header) + stagger;
   buffer += -reinterpret_cast<uintptr_t>(buffer) % kAlignment;
   *header_of(buffer) = {allocation, nullptr, capacity, size_class};
+#ifdef MADV_HUGEPAGE
   if (capacity >= kHugePageThreshold)
-    advise_huge_pages(buffer, capacity);
+    advise(header_of(buffer), MADV_HUGEPAGE);
+#endif
   ASAN_POISON_MEMORY_REGION(buffer + bytes,
                             static_cast<char *>(allocation) + total - buffer - bytes);
   return buffer;
@@ -115,15 +162,20 @@ PyDataMem_Handler handler = {
 } // namespace
 
 char *allocate_buffer(size_t bytes, bool zeroed) {
-  if (bytes > kLargestBuffer)
+  if (bytes > (is_confined() ? kLargestConfined : kLargestBuffer))
     return nullptr;
   size_t capacity;
   const size_t size_class = size_class_of(bytes, capacity);
-  Header *header = idle[size_class];
-  if (!header)
+  const bool is_huge = capacity > kLargestPooled;
+  // Fresh zeros cost nothing until they are touched, which most of a huge array may never be.
+  Header *header = !is_huge ? stock<Pool>().take(size_class)
+                   : zeroed ? nullptr
+                            : huge_pool.take(size_class);
+  if (!header) {
+    if (is_huge)
+      huge_pool.empty(); // so that it does not raise the peak
     return allocate_fresh(bytes, capacity, size_class, zeroed);
-  idle[size_class] = header->next_idle;
-  idle_bytes -= capacity;
+  }
   ASAN_UNPOISON_MEMORY_REGION(buffer_of(header), bytes);
   if (zeroed)
     std::memset(buffer_of(header), 0, bytes);
@@ -134,17 +186,10 @@ void release_buffer(void *buffer) {
   if (!buffer)
     return;
   Header *header = header_of(buffer);
-  if (header->capacity > kPoolLimit / 2) {
-    std::free(header->allocation);
-    return;
-  }
-  // Starting afresh keeps the sizes of a finished phase from filling the pool for good.
-  if (idle_bytes + header->capacity > kPoolLimit)
-    empty_pool();
-  ASAN_POISON_MEMORY_REGION(buffer, header->capacity);
-  header->next_idle = idle[header->size_class];
-  idle[header->size_class] = header;
-  idle_bytes += header->capacity;
+  if (header->capacity > kLargestPooled)
+    release_huge(header);
+  else
+    stock<Pool>().keep(header, is_helper() ? kHelperPoolLimit : kPoolLimit);
 }
 
 PyObject *buffer_handler() {
@@ -155,6 +200,7 @@ PyObject *buffer_handler() {
 }
 
 SOT_BIND(m) {
-  m.def("pooled_bytes", [] { return idle_bytes; });
+  m.def("pooled_bytes", [] { return stock<Pool>().bytes; });
+  m.def("huge_pooled_bytes", [] { return huge_pool.bytes; });
   m.attr("POOL_LIMIT") = kPoolLimit;
 }

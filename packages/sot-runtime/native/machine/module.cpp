@@ -14,6 +14,12 @@ NB_MODULE(_machine, m) {
   // A compiled function that the user's program keeps until exit is not a leak.
   nb::set_leak_warnings(false);
 
+  for (int typenum = 0; typenum < NPY_NTYPES_LEGACY; ++typenum) {
+    PyArray_Descr *dtype = PyArray_DescrFromType(typenum);
+    functions_by_type[typenum] = PyDataType_GetArrFuncs(dtype);
+    Py_DECREF(dtype); // a built-in dtype lives for ever
+  }
+
   m.attr("SYMBOLS") = nb::dict();
   for (const Export *each = Export::first; each; each = each->next)
     each->bind(m);

@@ -15,3 +15,7 @@
 #include <numpy/arrayobject.h>
 #include <numpy/arrayscalars.h>
 #include <numpy/ufuncobject.h>
+
+// Filled on import, since a confined thread may not touch a dtype's reference count.
+inline const PyArray_ArrFuncs *functions_by_type[NPY_NTYPES_LEGACY];
+inline const PyArray_ArrFuncs *functions_of(int64_t typenum) { return functions_by_type[typenum]; }

@@ -114,6 +114,8 @@ TileFunction Plan::function_for(std::string_view form) const {
 }
 
 uintptr_t compile_for(nb::handle compiler, std::string_view description) {
+  if (is_confined())
+    return 0;
   try {
     const nb::bytes bytes(description.data(), description.size());
     return nb::cast<uintptr_t>(call_python(compiler, {bytes.ptr()}));

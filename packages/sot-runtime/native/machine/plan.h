@@ -24,6 +24,9 @@ struct Slot {
 
 struct Box {
   int64_t planes, rows, columns;
+  // Some functions add up their terms in eight lanes, and store the lanes only in place of those
+  // groups of eight that are marked here. Null marks them all.
+  const uint8_t *leaf_ends = nullptr;
 
   int64_t size() const { return planes * rows * columns; }
 };
@@ -32,8 +35,8 @@ struct Box {
 using TileFunction = void (*)(const Slot *slots, const Box *box, const int64_t *scalars,
                               TileRunner *runner);
 
-// A kernel is compiled for each form that it is launched in. A form is the number of loops, and
-// then an `Access` for each operand. `_lower/kernels/form.py` reads it.
+// A kernel is compiled for each form that it is launched in. A form is the number of loops and
+// whether it sums leaves, and then an `Access` for each operand. `_lower/kernels/form.py` reads it.
 struct Variant {
   std::string form;
   TileFunction function;

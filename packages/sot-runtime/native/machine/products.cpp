@@ -28,8 +28,6 @@ struct Layout {
 // The bits of `options`. The lowest four are the watched float flags.
 constexpr int64_t kUnderflow = 4, kWatched = 15, kAsDot = 16, kSingle = 32, kDouble = 64;
 
-PyArray_DotFunc *single_dot, *double_dot;
-
 // One more in an exponent that is all ones carries into the sign.
 template <class Float> SOT_WIDE_CODE bool all_finite(const char *data, int64_t count) {
   using Bits = std::conditional_t<sizeof(Float) == 4, uint32_t, uint64_t>;
@@ -120,16 +118,11 @@ bool multiply_as_dot(PyUFuncGenericFunction loop, Layout layout, char *a, char *
 
 template <class Float>
 Float usual_dot(PyArray_DotFunc *dot, char *a, int64_t a_step, char *b, int64_t b_step, int64_t n) {
-  if (n == 1 || n > kLongProduct || a_step <= 0 || b_step <= 0)
+  if (n == 1 || n > kLongProduct || must_leave_to_blas(n) || a_step <= 0 || b_step <= 0)
     return std::numeric_limits<Float>::quiet_NaN();
   Float total;
   dot(a, a_step, b, b_step, &total, n, nullptr);
   return total;
-}
-
-PyArray_DotFunc *dot_function(int typenum) {
-  const nb::object descr = nb::steal(reinterpret_cast<PyObject *>(PyArray_DescrFromType(typenum)));
-  return PyDataType_GetArrFuncs(reinterpret_cast<PyArray_Descr *>(descr.ptr()))->dotfunc;
 }
 
 template <class Float> using Items = nb::ndarray<Float, nb::c_contig>;
@@ -148,6 +141,8 @@ extern "C" {
 // Writes the product in C order, or gives 0 where NumPy must do the work itself.
 int64_t sot_product(PyUFuncGenericFunction loop, const Layout *layout, char *a, char *b, char *out,
                     int64_t options) {
+  if (must_leave_to_blas(static_cast<double>(layout->m) * layout->n * layout->p))
+    return 0;
   const int64_t watched = options & kWatched;
   bool done;
   if (options & kDouble)
@@ -158,7 +153,7 @@ int64_t sot_product(PyUFuncGenericFunction loop, const Layout *layout, char *a, 
                             : multiply<float>(loop, *layout, a, b, out, watched);
   else
     done = raises_no_flag(loop, *layout, a, b, out, watched);
-  if (PyErr_Occurred()) { // no memory for a work space, which NumPy will report itself
+  if (has_exception()) { // no memory for a work space, which NumPy will report itself
     PyErr_Clear();
     return 0;
   }
@@ -168,11 +163,11 @@ int64_t sot_product(PyUFuncGenericFunction loop, const Layout *layout, char *a, 
 // The product of two vectors, on which `dot` and `matmul` agree. If it is not finite, the caller
 // must ask `sot_product`.
 double sot_dot_double(char *a, int64_t a_step, char *b, int64_t b_step, int64_t n) {
-  return usual_dot<double>(double_dot, a, a_step, b, b_step, n);
+  return usual_dot<double>(functions_of(NPY_DOUBLE)->dotfunc, a, a_step, b, b_step, n);
 }
 
 float sot_dot_float(char *a, int64_t a_step, char *b, int64_t b_step, int64_t n) {
-  return usual_dot<float>(single_dot, a, a_step, b, b_step, n);
+  return usual_dot<float>(functions_of(NPY_FLOAT)->dotfunc, a, a_step, b, b_step, n);
 }
 }
 
@@ -181,8 +176,6 @@ SOT_EXPORT(sot_dot_double);
 SOT_EXPORT(sot_dot_float);
 
 SOT_BIND(m) {
-  single_dot = dot_function(NPY_FLOAT);
-  double_dot = dot_function(NPY_DOUBLE);
   const auto exact = nb::arg().noconvert();
   m.def("add_products", add_products<double>, exact, exact, exact);
   m.def("add_products", add_products<float>, exact, exact, exact);

@@ -1,6 +1,7 @@
 #include "reduce.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "float_flags.h"
@@ -14,6 +15,7 @@ using Item = uint64_t; // one element, in the low bytes
 constexpr int64_t kShortRow = 8; // NumPy reduces fewer elements than this from left to right
 constexpr int64_t kShortInnerRow = 128;
 constexpr int kMaxSplitDepth = 9;
+constexpr int64_t kMostGroups = 512; // of eight terms, in a tile whose leaves are summed
 
 char *bytes_of(Item &item) { return reinterpret_cast<char *>(&item); }
 
@@ -39,6 +41,14 @@ public:
         combine(total, part);
       }
       return total;
+    }
+    if (sums_leaves_ && count <= tile_size_ && count % 8 == 0 && count / 8 <= kMostGroups) {
+      Item total = 0;
+      // An error in the additions would pass for one in the terms. Apart, each is noticed.
+      sums_leaves_ = itemsize_ == 4 ? sum_by_leaves<float>(begin, count, total)
+                                    : sum_by_leaves<double>(begin, count, total);
+      if (sums_leaves_)
+        return total;
     }
     if (count <= tile_size_)
       return fold_new(tile(begin, count), count);
@@ -131,9 +141,21 @@ private:
       launch_.refuse();
   }
 
-  char *tile(int64_t begin, int64_t count) {
+  char *tile(int64_t begin, int64_t count, const uint8_t *leaf_ends = nullptr) {
     check_flags();
-    return runner_.run_tile(begin, count);
+    return runner_.run_tile(begin, count, leaf_ends);
+  }
+
+  // False if the total is not finite.
+  template <class Float> bool sum_by_leaves(int64_t begin, int64_t count, Item &total) {
+    if (count != marked_count_) {
+      std::fill_n(leaf_ends_, count / 8, false);
+      mark_leaf_ends(leaf_ends_, marked_count_ = count);
+    }
+    const auto *terms = reinterpret_cast<Float *>(tile(begin, count, leaf_ends_));
+    const Float sum = sum_of_leaves(terms, count);
+    std::memcpy(&total, &sum, sizeof sum);
+    return std::isfinite(sum);
   }
 
   void fold(Item &total, char *items, int64_t count) const {
@@ -195,6 +217,9 @@ private:
   char *const output_;
   const int itemsize_, term_size_;
   const int64_t tile_size_;
+  bool sums_leaves_ = launch_.tiling.sums_leaves;
+  int64_t marked_count_ = 0;
+  uint8_t leaf_ends_[kMostGroups];
 };
 
 // Shares out `units` independent pieces of work, calling `work(reducer, first, end)`.

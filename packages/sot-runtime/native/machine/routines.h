@@ -33,6 +33,11 @@ template <class T> struct Vector {
 
 constexpr int64_t kLongWork = 1 << 15; // in elements
 
+// BLAS may start threads of its own for a product of so many multiplications.
+inline bool must_leave_to_blas(double multiplications) {
+  return multiplications > 8192 && is_confined();
+}
+
 // Shares `count` things of about `each_ns` among threads, without the GIL if that takes long.
 // Whether `body(first, end)` held for every range.
 template <class Body> bool all_ranges(int64_t count, double each_ns, Body body) {
@@ -145,12 +150,6 @@ template <class Body> auto with_size(int64_t itemsize, Body body) {
   default:
     return body(std::integral_constant<size_t, 16>{});
   }
-}
-
-inline PyArray_ArrFuncs *functions_of(int64_t typenum) {
-  PyArray_Descr *dtype = PyArray_DescrFromType(static_cast<int>(typenum));
-  Py_DECREF(dtype); // a built-in dtype lives for ever
-  return PyDataType_GetArrFuncs(dtype);
 }
 
 inline char kind_of(int64_t typenum) {

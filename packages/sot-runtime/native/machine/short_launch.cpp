@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "confinement.h"
 #include "exports.h"
 #include "float_flags.h"
 #include "folds.h"
@@ -144,6 +145,8 @@ int64_t sot_launch_short(ShortKernel *kernel, const int64_t *arguments, Array **
       return 0;
     if (outcome != kOtherForm || kernel->attempts == kMaxForms)
       break;
+    if (is_confined()) // a launch would serve, but then this form would never be compiled
+      return 1;
     const int known = kernel->form_count;
     if (!compile_form(*kernel, arguments))
       return -1;

@@ -13,8 +13,9 @@ enum Access : uint8_t {
   kReversed = 5,
   kRolled = 6,
   kStepMask = 7,
-  kInPlace = 8,  // a store over a load, or that load if its old items must be saved
-  kFetched = 16, // asked for ahead of time, since it is probably in no near cache
+  kInPlace = 8,   // a store over a load, or that load if its old items must be saved
+  kFetched = 16,  // asked for ahead of time, since it is probably in no near cache
+  kStreamed = 32, // written past the caches, which saves reading each line first
 };
 
 struct Operand {

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "blas_threads.h"
+#include "confinement.h"
 #include "exports.h"
 #include "float_flags.h"
 #include "processors.h"
@@ -182,7 +183,7 @@ int thread_count() {
 }
 
 Division::Division(double nanoseconds) : is_long(nanoseconds >= kLongJobNs) {
-  if (nanoseconds < kLeastSharedNs || thread_count() == 1)
+  if (nanoseconds < kLeastSharedNs || is_confined() || thread_count() == 1)
     return;
   participants = static_cast<int>(std::min<double>(thread_count(), nanoseconds / kLeastShareNs));
   const double each = std::clamp(nanoseconds / participants / kChunkNs, 1.0, kMostChunksPerThread);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "confinement.h"
 #include "exports.h"
 #include "float_flags.h"
 #include "transfer.h"
@@ -197,17 +198,18 @@ inline void TileRunner::run_box(const Box &box) {
     launch_.tiling.function(slots_, &box, launch_.scalars, this);
   if (take_flags(plan_.watched) || flagged_) {
     flagged_ = false;
-    plan_.interrupts ? launch_.refuse() : keep_witnesses();
+    plan_.interrupts || is_confined() ? launch_.refuse() : keep_witnesses();
   }
 }
 
-char *TileRunner::run_tile(int64_t begin, int64_t count) {
+char *TileRunner::run_tile(int64_t begin, int64_t count, const uint8_t *leaf_ends) {
   seek(begin);
   const int last = space_.ndim - 1, reduced = plan_.reduction ? plan_.reduction->slot : -1;
   const bool in_one_row = index_[last] + count <= space_.row_length();
   char *terms = nullptr;
   for (int64_t done = 0; done < count; done += count_) {
-    const Box box = next_box(count - done);
+    Box box = next_box(count - done);
+    box.leaf_ends = leaf_ends;
     count_ = box.size();
     // The boxes of a tile put their terms side by side.
     const auto buffer = [&](int slot) {

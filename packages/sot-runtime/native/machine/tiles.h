@@ -30,10 +30,14 @@ public:
   static size_t scratch_bytes(const Launch &launch);
 
   TileRunner(Launch &launch, int participant);
+  ~TileRunner() {
+    if (launch_.tiling.streams)
+      finish_streaming();
+  }
 
   // Computes and writes one tile, of at most `tiling.size` elements. It may span rows. Returns the
   // elements that the kernel reduces, if it does.
-  char *run_tile(int64_t begin, int64_t count);
+  char *run_tile(int64_t begin, int64_t count, const uint8_t *leaf_ends = nullptr);
   // The length of the tile that best starts at `begin`, and does not pass `end`.
   int64_t tile_length(int64_t begin, int64_t end);
   // Divides a range into tiles and runs them.

@@ -9,9 +9,14 @@ namespace {
 
 constexpr int64_t kFirstCacheBytes = 32 * 1024;
 constexpr int64_t kFarBytes = 1 << 20; // an operand of this size does not stay in the second cache
+constexpr int64_t kUncachedBytes = 64 << 20; // nor this in the last, whose size VMs misreport
 constexpr int64_t kNearbyBytes = 1024;
+constexpr int kMostStreamed = 2;      // a processor combines the writes to only a few lines at once
+constexpr int64_t kLongSum = 1 << 17; // terms; a shorter one is in a near cache
+constexpr double kMemoryBoundNs = 1.5; // for an element
 constexpr size_t kMostVariants = 16;
 constexpr int kNoAccess = -1;
+constexpr int kSumsLeaves = 4; // beside the depth, in a form
 
 int access_of(const Operand &operand, int last) {
   const int64_t stride = operand.strides[last], size = operand.itemsize;
@@ -43,6 +48,20 @@ bool is_transposed(const Space &space, const Operand &operand) {
     return false;
   const int64_t down = std::abs(operand.strides[last - 1]);
   return std::abs(operand.strides[last]) >= 64 && down > 0 && down < 64;
+}
+
+// Storing each term holds up the loads behind it, and can halve the speed of a long sum.
+bool can_sum_leaves(const Plan &plan, const Space &space) {
+  const auto &sum = plan.reduction;
+  return sum && sum->fold == Fold::kSum && sum->rounds() && !sum->gives_array && !sum->batch &&
+         sum->slot >= plan.n_operands && plan.calls.empty() && plan.n_stores == 0 &&
+         plan.cost < kMemoryBoundNs && space.ndim == 1 && space.size >= kLongSum;
+}
+
+bool is_worth_streaming(const Plan &plan, const Operand &store, int slot) {
+  return kCanStream && store.direct && store.flat && !store.in_place && !plan.packed[slot] &&
+         plan.width * store.itemsize >= 16 && !store.cached &&
+         store.period * store.itemsize > kUncachedBytes;
 }
 
 // The processor's own fetching stops at each page. One request serves a stencil's neighbours.
@@ -84,7 +103,9 @@ Tiling::Tiling(const Plan &plan, const Space &space, Operand *operands)
   const bool specialises = plan.variants.size() < kMostVariants;
   const bool in_place = specialises && can_store_in_place(plan, operands);
   char *form = static_cast<char *>(alloca(1 + plan.n_operands));
-  form[0] = static_cast<char>(depth);
+  sums_leaves = specialises && can_sum_leaves(plan, space);
+  form[0] = static_cast<char>(depth | (sums_leaves ? kSumsLeaves : 0));
+  int streamed = 0;
   for (int slot = 0; slot < plan.n_operands; ++slot) {
     Operand &operand = operands[slot];
     const int access = access_of(operand, space.ndim - 1);
@@ -95,11 +116,17 @@ Tiling::Tiling(const Plan &plan, const Space &space, Operand *operands)
     operand.access = operand.direct ? access : kContiguous;
     if (operand.direct && operand.in_place && in_place && (plan.watched || !is_load))
       operand.access |= kInPlace;
-    if (specialises && is_worth_fetching(space, operands, slot))
+    if (specialises && !is_load && streamed < kMostStreamed &&
+        is_worth_streaming(plan, operand, slot)) {
+      operand.access |= kStreamed;
+      ++streamed;
+    } else if (specialises && is_worth_fetching(space, operands, slot)) {
       operand.access |= kFetched;
+    }
     in_bands |= is_transposed(space, operand);
     form[1 + slot] = static_cast<char>(operand.access);
   }
+  streams = streamed > 0;
   size = tile_size(plan, operands);
   if (plan.computes)
     function = plan.function_for({form, static_cast<size_t>(1 + plan.n_operands)});

@@ -1,16 +1,17 @@
-// Shares the independent trips of a scalar loop among threads.
+// Shares the independent trips of a loop among threads.
 //
 // A trip may turn out to warn or raise, and then no later one may have happened. So the trips go in
 // rounds, and each chunk of a round first saves what it may write.
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <cstring>
+#include <cstdlib>
 #include <memory>
 #include <new>
+#include <numeric>
 
 #include "exports.h"
-#include "threads.h"
+#include "routines.h"
 
 namespace {
 
@@ -19,7 +20,10 @@ constexpr double kWorthSharingNs = 30'000;
 constexpr double kLongestRoundNs = 2'000'000;
 constexpr int64_t kSavedByAThread = 256 << 10; // bytes, so that they stay in its cache
 constexpr int64_t kMostSaved = 8 << 20;
-constexpr int64_t kLongestPause = 256, kPauseAfterFailure = 16; // trips
+constexpr int64_t kPauseAfterFailure = 16; // trips
+constexpr double kPauseNs = 300'000;       // between trials of a loop that is too short to share
+constexpr int64_t kLongestPause = 4096;
+constexpr int kMostCallersOfBlas = 32; // OpenBLAS has a fixed number of work spaces
 
 // What the trips may write of one array. Its first axis goes from trip to trip.
 struct Slab {
@@ -43,24 +47,28 @@ struct SharedLoop {
   const Slab *slabs;
   int64_t slab_count;
   double eagerness; // the factor by which to overrate the work
-  int64_t pause;    // set to the number of trips that should pass before the next attempt
+  int64_t may_call_blas;
+  int64_t pause; // set to the number of trips that should pass before the next attempt
 };
 
-char *copy(const Slab &slab, int64_t axis, int64_t size, char *data, char *saved, bool restores) {
-  int64_t bytes = slab.itemsize;
-  bool is_contiguous = true;
-  for (int64_t each = slab.ndim - 1; each >= axis; --each) {
-    is_contiguous &= slab.strides[each] == bytes;
-    bytes *= each == axis ? size : slab.shape[each];
+// Saves or restores the part of some trips, in the order of its memory. Returns its bytes.
+int64_t copy(const Slab &slab, int64_t first, int64_t end, char *saved, bool restores) {
+  int order[kMaxRank];
+  std::iota(order, order + slab.ndim, 0);
+  std::sort(order, order + slab.ndim,
+            [&](int a, int b) { return std::abs(slab.strides[a]) > std::abs(slab.strides[b]); });
+  int64_t shape[kMaxRank], strides[kMaxRank], dense[kMaxRank];
+  for (int at = 0; at < slab.ndim; ++at) {
+    shape[at] = order[at] == 0 ? end - first : slab.shape[order[at]];
+    strides[at] = slab.strides[order[at]];
   }
-  if (is_contiguous) {
-    restores ? std::memcpy(data, saved, bytes) : std::memcpy(saved, data, bytes);
-    return saved + bytes;
-  }
-  const int64_t inner = axis + 1 < slab.ndim ? slab.shape[axis + 1] : 1;
-  for (int64_t index = 0; index < size; ++index)
-    saved = copy(slab, axis + 1, inner, data + index * slab.strides[axis], saved, restores);
-  return saved;
+  const int64_t bytes = c_strides(slab.itemsize, slab.ndim, shape, dense);
+  char *const data = slab.data + first * slab.strides[0];
+  const PairWalk walk(slab.ndim, shape, restores ? strides : dense, restores ? dense : strides);
+  with_size(slab.itemsize, [&](auto size) {
+    walk.copy<decltype(size)::value>(restores ? data : saved, restores ? saved : data);
+  });
+  return bytes;
 }
 
 double now() {
@@ -95,7 +103,7 @@ public:
     // With two threads, saving must cost less than the work that the second one takes over.
     if (saving_ns_ > working_ns_ * loop_.eagerness * (thread_count() - 1) ||
         each * (loop_.count - done_) < kWorthSharingNs) {
-      loop_.pause = static_cast<int64_t>(std::min<double>(kWorthSharingNs / each, kLongestPause));
+      loop_.pause = static_cast<int64_t>(std::min<double>(kPauseNs / each, kLongestPause));
       loop_.pause = std::max(loop_.pause, kPauseAfterFailure);
       return done_;
     }
@@ -120,7 +128,7 @@ private:
   void copy_trips(int64_t first, int64_t end, char *saved, bool restores) const {
     saved += (first - done_) * trip_bytes_;
     for (const Slab *slab = loop_.slabs; slab < loop_.slabs + loop_.slab_count; ++slab)
-      saved = copy(*slab, 0, end - first, slab->data + first * slab->strides[0], saved, restores);
+      saved += copy(*slab, first, end, saved, restores);
   }
 
   // False if it could not take all the trips. Those from `done_` on have then left no trace.
@@ -128,6 +136,10 @@ private:
     const int64_t granules = std::max<int64_t>(size / loop_.granule, 1);
     const int64_t chunks = division.chunks = std::min(division.chunks, granules);
     division.participants = static_cast<int>(std::min<int64_t>(division.participants, chunks));
+    if (loop_.may_call_blas) {
+      division.participants = std::min(division.participants, kMostCallersOfBlas);
+      division.borrowed = 0;
+    }
     const auto start = [&](int64_t chunk) {
       return done_ + (chunk == chunks ? size : part_start(granules, chunks, chunk) * loop_.granule);
     };
@@ -137,6 +149,7 @@ private:
     char *const saved = reinterpret_cast<char *>(space_.get() + words);
     alignas(64) std::atomic<int64_t> failed{loop_.count}; // where the first such chunk starts
     in_parallel(division, [&](Share &share) {
+      const Confinement confined(share.participant ? Confinement::kHelper : Confinement::kCaller);
       for (int64_t chunk; share.next(chunk);) {
         const int64_t first = start(chunk), end = start(chunk + 1);
         int64_t *const results = space_.get() + chunk * stride;

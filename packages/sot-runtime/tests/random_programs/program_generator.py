@@ -16,6 +16,7 @@ from input_generator import INPUTS, SETTINGS
 from loop_generator import LOOPS
 from mixed_generator import MIXED
 from object_generator import OBJECTS
+from row_generator import ROWS
 
 FAMILIES = {
     "functions": FUNCTIONS,
@@ -23,8 +24,9 @@ FAMILIES = {
     "objects": OBJECTS,
     "loops": LOOPS,
     "grids": GRIDS,
+    "rows": ROWS,
 }
-_SHARES = {"functions": 8, "mixed": 5, "objects": 4, "loops": 2, "grids": 1}
+_SHARES = {"functions": 8, "mixed": 5, "objects": 4, "loops": 2, "grids": 1, "rows": 1}
 _CALLS = 4
 
 

@@ -64,8 +64,8 @@ class _Writer:
         for chain, _ in self._chains.values():
             self.h.unbacked.update((symbol, i) for i, symbol in enumerate(chain.unbacked))
         self.ir, self.ownership = ir, self.h.ownership
-        self._program = Program(ir)
-        self._express = plan_express_loops(self._program, options)
+        self._program = Program(ir, factory)
+        self._express = plan_express_loops(self._program, options, self._chains)
         self._incoming: dict[Symbol, list[str]] = {}
         self._phis: dict[Symbol, int] = {}  # the line of each, to be finished at the end
         self._policies = {ir.blocks[0].label: self.h.policies}  # on entering each block
@@ -155,20 +155,10 @@ class _Writer:
                 out.line(f"br label %{h.exit_label(snapshot)}")
 
     def _edge(self, live: set[Symbol], target: int, args: tuple[Symbol, ...]) -> None:
-        """Each parameter gets a reference of its own: a dying argument's, or a new one."""
         h = self.h
         if self._policies.setdefault(target, h.policies) != h.policies:
             raise ValueError(f"block {target} is reached under two error states")
-        dying = live - self.ownership.live_in[target]
-        values = []
-        for arg in args:
-            if arg in dying:
-                dying.remove(arg)
-                h.disown(arg)
-            elif is_array(arg) or is_object(arg):
-                h.retain(arg)
-            values.append(h.pointer(arg))
-        h.release(self.ownership.in_order(dying))
+        values = h.pass_on(live, target, args)
         for param, value in zip(self.ir.block(target).params, values, strict=True):
             self._incoming.setdefault(param, []).append(f"[{value}, %{h.out.current_label}]")
         h.out.line(f"br label %B{target}")

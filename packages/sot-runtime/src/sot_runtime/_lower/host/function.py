@@ -91,6 +91,8 @@ class HostFunction:
         self.in_loop = False  # whether the block being written is inside a loop
         self.policies: tuple[FloatPolicy, ...] = (policy,)  # and one per open `errstate` block
         self.launched: list[object] = []  # kernels, which must live as long as this code
+        # By a group's id, so that the copies of a loop share what each compiles when launched.
+        self.launchers: dict[int, tuple[str, int]] = {}
         self.values: dict[Symbol, str] = {}
         self.arrays: dict[Symbol, ArrayValue] = {}
         self.given: dict[Symbol, Leaf] = {}  # what an exit finds among the inputs or constants
@@ -266,6 +268,18 @@ class HostFunction:
                 continue
             name = "Py_DecRef" if is_object(symbol) else "sot_array_release"
             self.call("void", name, f"ptr {self.pointer(symbol)}")
+
+    def pass_on(self, live: set[Symbol], target: int, args: Sequence[Symbol]) -> list[str]:
+        """A block's arguments, each with a reference of its own: a dying one, or a new one."""
+        dying = live - self.ownership.live_in[target]
+        for arg in args:
+            if arg in dying:
+                dying.remove(arg)
+                self.disown(arg)
+            elif is_array(arg) or is_object(arg):
+                self.retain(arg)
+        self.release(self.ownership.in_order(dying))
+        return [self.pointer(arg) for arg in args]
 
     def allocate(
         self, symbol: Symbol, shape: Sequence[str], snapshot: Snapshot | None, zeroed: bool = False

@@ -135,7 +135,9 @@ def lower_group(h: HostFunction, stmt: CallStatement) -> None:
 
     outputs = nest.made
     results, scalar = h.reserve(8 * len(outputs)), h.reserve(8)
-    launch, plan = _launcher(h, new_kernel(h, stmt, nest))
+    if id(stmt) not in h.launchers:
+        h.launchers[id(stmt)] = _launcher(h, new_kernel(h, stmt, nest))
+    launch, plan = h.launchers[id(stmt)]
     pointers = pointer_to(plan), h.words(kernel_arguments(h, stmt, nest)), results, scalar
     require_launched(h, h.call("i64", launch, *(f"ptr {pointer}" for pointer in pointers)), stmt)
     for index, symbol in enumerate(outputs):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-_STEP_MASK, _REVERSED, _ROLLED, _IN_PLACE, _FETCHED = 7, 5, 6, 8, 16
+_STEP_MASK, _REVERSED, _ROLLED, _IN_PLACE, _FETCHED, _STREAMED = 7, 5, 6, 8, 16, 32
+_SUMS_LEAVES = 4
 
 
 class Access(NamedTuple):
@@ -12,18 +13,22 @@ class Access(NamedTuple):
     rolled: bool = False
     in_place: bool = False  # a store over a load, or that load if its old items must be saved
     fetched: bool = False  # asked for ahead of time
+    streamed: bool = False  # written past the caches
 
 
 class Form(NamedTuple):
     depth: int  # 1 for a row, 2 for a plane and 3 for several planes
     accesses: tuple[Access, ...]  # of the loads, the stores and the results
+    sums_leaves: bool  # as `Box::leaf_ends` in native/machine/plan.h tells it to
 
 
 def _access(code: int) -> Access:
     kind = code & _STEP_MASK
     step = {_REVERSED: -1, _ROLLED: 1}.get(kind, kind)
-    return Access(step, kind == _ROLLED, bool(code & _IN_PLACE), bool(code & _FETCHED))
+    flags = (bool(code & flag) for flag in (_IN_PLACE, _FETCHED, _STREAMED))
+    return Access(step, kind == _ROLLED, *flags)
 
 
 def read_form(form: bytes) -> Form:
-    return Form(form[0], tuple(map(_access, form[1:])))
+    depth, accesses = form[0] & ~_SUMS_LEAVES, tuple(map(_access, form[1:]))
+    return Form(depth, accesses, bool(form[0] & _SUMS_LEAVES))

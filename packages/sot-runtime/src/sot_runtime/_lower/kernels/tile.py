@@ -18,7 +18,8 @@ NAME = "tile"
 
 # The words of a native `Slot`, and of a `Box`.
 _SLOT_FIELDS = ("data", "row_stride", "plane_stride", "saved", "wrap", "length")
-_PLANES, _ROWS, _COLUMNS = range(3)
+_PLANES, _ROWS, _COLUMNS, _LEAF_ENDS = range(4)
+_PARTIAL_SUMS = 8  # that NumPy keeps
 _SPARE_BYTES = 1024  # room for any vector at any step, on either side of the middle
 
 
@@ -59,7 +60,11 @@ class _StageWriter:
         self, out: FunctionText, nest: LoopNest, plan: Schedule, form: Form, stage: Stage
     ) -> None:
         self.out, self.nodes, self.homes, self.stage = out, nest.nodes, plan.homes, stage
-        self.form, self.width = form, vector_width(nest, plan)
+        self.form, self.width = (
+            form,
+            _PARTIAL_SUMS if form.sums_leaves else vector_width(nest, plan),
+        )
+        self.summed = nest.reduction.node if nest.reduction and form.sums_leaves else None
         used = {operand for index in stage.computed for operand in self.nodes[index].operands}
         used.update(index for index, _ in stage.writes)
         self.inputs = sorted(used.difference(stage.computed))
@@ -72,7 +77,8 @@ class _StageWriter:
         self.stored: dict[int, str] = {}  # each slot's vector, as it was in memory
         self.fields: dict[tuple[int, str], str] = {}
         self.rows: dict[int, str] = {}  # where each slot's current row starts
-        self.columns = self.column = self.done = ""  # `done` counts the elements of earlier rows
+        self.columns = self.column = self.leaf_ends = ""
+        self.done = ""  # counts the elements of earlier rows
 
     def access(self, slot: int) -> Access:
         return self.form.accesses[slot] if slot < len(self.form.accesses) else Access()
@@ -91,6 +97,8 @@ class _StageWriter:
             names = ["wrap", "length"] * self.access(slot).rolled + ["saved"] * (slot in self.saved)
             self.fields.update(((slot, name), _field(out, slot, name)) for name in names)
         self.columns, self.done = _extent(out, _COLUMNS), "0"
+        if self.summed is not None:
+            self.leaf_ends = _extent(out, _LEAF_ENDS)
         self.repeat(_PLANES, "plane_stride", lambda: self.repeat(_ROWS, "row_stride", self.row))
 
     def repeat(self, axis: int, stride: str, body: Callable[[], None]) -> None:
@@ -118,9 +126,12 @@ class _StageWriter:
                 self.values[index] = self.splat(index, self.rows[slot])
         last = out.value(f"sub i64 {self.columns}, {self.width}")
         writes = [(self.vectors(index), index, slot) for index, slot in self.stage.writes]
+        writes = [each for each in writes if each[1] != self.summed]
 
         loop = TextLoop(out)
         position = loop.carry("i64", "0")
+        if self.summed is not None:
+            sums = loop.carry(self.vectors(self.summed).type, "zeroinitializer")
         # A store in place comes one trip late, after the loads of the vector that may overlap it.
         # The first trip has nothing to store, and aims at spare memory.
         late = {
@@ -145,14 +156,37 @@ class _StageWriter:
             vectors.store(self.stored[slot], self.packed(self.fields[slot, "saved"], vectors))
         following = {position: out.value(f"add i64 {position}, {self.width}")}
         for (vectors, _, slot), store in zip(writes, stores, strict=True):
+            if self.access(slot).streamed:
+                vectors.stream(*store)
+                continue
             vectors.store(*late.get(slot, store), self.access(slot).step)
             following.update(zip(late.get(slot, ()), store, strict=False))
+        if self.summed is not None:
+            following[sums] = self.add_to_leaf(self.summed, sums)
         loop.close(more, following)
 
         for (vectors, _, slot), store in zip(writes, stores, strict=True):
             if slot in late:
                 vectors.store(*store, self.access(slot).step)
         self.done = out.value(f"add i64 {self.done}, {self.columns}")
+
+    def add_to_leaf(self, index: int, sums: str) -> str:
+        """Returns the partial sums that the next vector is added to."""
+        out, vectors, dtype = self.out, self.vectors(index), self.nodes[index].dtype
+        total = emit_op(out, "add", [dtype] * 2, dtype, [sums, self.value(index)], self.width)
+        assert total is not None
+        look, store, done = (out.new_label() for _ in range(3))
+        marks = out.value(f"inttoptr i64 {self.leaf_ends} to ptr")
+        out.line(f"br i1 {out.value(f'icmp eq ptr {marks}, null')}, label %{store}, label %{look}")
+        out.start_block(look)
+        group = out.value(f"udiv i64 {self.column}, {self.width}")
+        mark = out.value(f"load i8, ptr {out.value(f'getelementptr i8, ptr {marks}, i64 {group}')}")
+        out.line(f"br i1 {out.value(f'icmp ne i8 {mark}, 0')}, label %{store}, label %{done}")
+        out.start_block(store)
+        vectors.store(total, self.address(self.homes[index], vectors))
+        out.line(f"br label %{done}")
+        out.start_block(done)
+        return out.value(f"phi {vectors.type} [{total}, %{look}], [zeroinitializer, %{store}]")
 
     def splat(self, index: int, pointer: str) -> str:
         vectors = self.vectors(index)

@@ -9,6 +9,7 @@ from sot_runtime._lower.llvm import FunctionText
 
 _RARELY = '!{!"branch_weights", i32 1, i32 100}'
 _LINE_BYTES, _FETCH_AHEAD_BYTES = 64, 2048
+_STREAM_ALIGNMENT = 16  # which is all that NumPy's arrays have
 
 
 class Vectors:
@@ -112,6 +113,21 @@ class Vectors:
 
         out.start_block(done)
         return out.value(f"phi {self.type} [{plain}, %{whole}], [{joined}, %{split}]")
+
+    def stream(self, vector: str, pointer: str) -> None:
+        """Store past the caches, if the address allows that."""
+        out = self.out
+        aligned, unaligned, done = out.new_label(), out.new_label(), out.new_label()
+        number = out.value(f"ptrtoint ptr {pointer} to i64")
+        excess = out.value(f"and i64 {number}, {_STREAM_ALIGNMENT - 1}")
+        is_aligned = out.value(f"icmp eq i64 {excess}, 0")
+        out.line(f"br i1 {is_aligned}, label %{aligned}, label %{unaligned}")
+        hint = f"align {_STREAM_ALIGNMENT}, !nontemporal !{{i32 1}}"
+        for label, how in ((aligned, hint), (unaligned, "align 1")):
+            out.start_block(label)
+            out.line(f"store {self.type} {vector}, ptr {pointer}, {how}")
+            out.line(f"br label %{done}")
+        out.start_block(done)
 
     def store(self, vector: str, pointer: str, step: int = 1) -> None:
         out, width = self.out, self.width

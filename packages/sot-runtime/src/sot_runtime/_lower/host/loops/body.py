@@ -54,18 +54,18 @@ class Cell(NamedTuple):
     indices: tuple[Form, ...]
 
 
-def _is_number(symbol: Symbol) -> bool:
+def is_number(symbol: Symbol) -> bool:
     type_ = type_of(symbol)
     is_scalar = type_.kind in (ValueKind.PYTHON_SCALAR, ValueKind.NUMPY_SCALAR)
     return is_scalar and type_.dtype in NATIVE_DTYPES
 
 
-def _is_scalar_code(statement: Statement) -> TypeGuard[ApiStatement]:
+def is_scalar_code(statement: Statement) -> TypeGuard[ApiStatement]:
     if not isinstance(statement, ApiStatement) or statement.op.name == "ufunc":
         return False
     if statement.op.name in _ON_ARRAYS:
         return type_of(statement.inputs[0]).dtype in NATIVE_DTYPES
-    numbers = all(map(_is_number, (*statement.inputs, *statement.outputs)))
+    numbers = all(map(is_number, (*statement.inputs, *statement.outputs)))
     return numbers and not statement.effects & ~_HARMLESS
 
 
@@ -75,8 +75,8 @@ def is_scalar_loop(program: Program, loop: Loop) -> bool:
     statements = [statement for block in blocks for statement in block.statements]
     return (
         0 < len(statements) <= _MAX_STATEMENTS
-        and all(_is_number(param) for block in blocks for param in block.params)
-        and all(map(_is_scalar_code, statements))
+        and all(is_number(param) for block in blocks for param in block.params)
+        and all(map(is_scalar_code, statements))
     )
 
 
@@ -125,21 +125,30 @@ class Body:
         self._tests: list[Form] = []  # the conditions that come of those branches
         self._firsts: dict[Hashable, Symbol] = {}
 
-        rooted = {block.label: list(on_roots(program, block)) for block in self.blocks}
-        everything = [statement for each in rooted.values() for statement in each]
-        self.stored = list(dict.fromkeys(s.inputs[0] for s in everything if s.op.name == "store"))
-        self._indexing = {s.inputs[0] for s in everything if s.op.name == "index"}
+        self._code = code = {block.label: list(self._to_sort(block)) for block in self.blocks}
+        self.stored = list(dict.fromkeys(self._written()))
+        self._indexing = {
+            s.inputs[0] for each in code.values() for s in each if s.op.name == "index"
+        }
         for variable in loop.induction_variables:
             start, step = self._leaf(variable.symbol), self._leaf(variable.step)
             self._define(variable.symbol, Form(start, step * variable.sign))
         self.carried = [param for param in self.blocks[0].params if param not in self.forms]
         for block in self.blocks:
-            self.statements[block.label] = [s for s in rooted[block.label] if self._remains(s)]
+            self.statements[block.label] = [s for s in code[block.label] if self._remains(s)]
             self._decide_exit(block)
         self._drop_unused()
 
     def __iter__(self) -> Iterator[ApiStatement]:
         return (statement for each in self.statements.values() for statement in each)
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.statements.values()))
+
+    def code_of(self, block: Block) -> Iterator[Statement]:
+        """All that a trip does in the block, whatever is known before the loop."""
+        return iter(self._code[block.label])
 
     def is_invariant(self, symbol: Symbol) -> bool:
         return symbol not in self._changing
@@ -191,6 +200,12 @@ class Body:
         self.bounds.setdefault(str(self._leaf(symbol)), (-WIDE_LIMIT, WIDE_LIMIT))
 
     # Sorting the statements
+
+    def _to_sort(self, block: Block) -> Iterator[ApiStatement]:
+        return on_roots(self.program, block)
+
+    def _written(self) -> Iterator[Symbol]:
+        return (s.inputs[0] for each in self._code.values() for s in each if s.op.name == "store")
 
     def _remains(self, statement: ApiStatement) -> bool:
         if self._can_hoist(statement):

@@ -159,7 +159,7 @@ class Run:
             tightest[rest] = min(offset, tightest.get(rest, offset))
         conditions = [rest.plus(offset) for rest, offset in tightest.items()]
         # No trip polls, so their number is limited.
-        last, signs = str(MAX_TRIPS // (1 + len(list(self.body))) - 1), ["0"]
+        last, signs = str(MAX_TRIPS // (1 + self.body.size) - 1), ["0"]
         for condition in sorted(conditions, key=lambda form: self._depth(form.start)):
             start = room = self.value(condition.start)
             if condition.slope != -1:

@@ -6,6 +6,7 @@ It covers memory only: `carried.py` tells what the loop's parameters pass from t
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sot_sir import ApiStatement, Symbol
@@ -44,23 +45,34 @@ Hazard = tuple[Gap | Approach, ...]  # two accesses are safe for as long as any 
 
 
 def _accesses(body: Body) -> list[ApiStatement]:
-    """Of the arrays that the loop writes. All its other arrays must lie elsewhere."""
-    accesses = [statement for statement in body if statement.op.name in ("load", "store")]
-    arrays = list(dict.fromkeys(access.inputs[0] for access in accesses))
+    return [statement for statement in body if statement.op.name in ("load", "store")]
+
+
+def _isolate_written(body: Body, used: Iterable[Symbol]) -> None:
+    """Each array that the loop writes must lie apart from all its others."""
+    arrays = list(dict.fromkeys(used))
     for array in body.stored:
         body.keep_apart(array, [other for other in arrays if other != array], likely=False)
         body.keep_distinct(array)
-    return [access for access in accesses if access.inputs[0] in body.stored]
+
+
+def common_slabs(
+    body: Body, uses: Sequence[tuple[Symbol, Iterable[tuple[int, Symbol]]]]
+) -> list[Slab] | None:
+    """`uses` has each use of an array, and the axes of which it takes only one index."""
+    _isolate_written(body, (array for array, _ in uses))
+    candidates: dict[Symbol, list[Slab]] = {}
+    for array, picks in uses:
+        if array in body.stored:
+            forms = ((axis, body.form(index)) for axis, index in picks)
+            slabs = [Slab(array, axis, form) for axis, form in forms if form and form.slope != 0]
+            candidates[array] = [slab for slab in candidates.get(array, slabs) if slab in slabs]
+    return [slabs[0] for slabs in candidates.values()] if all(candidates.values()) else None
 
 
 def private_slabs(body: Body) -> list[Slab] | None:
     """A slab of each written array, if all the trips can run in any order."""
-    candidates: dict[Symbol, list[Slab]] = {}
-    for access in _accesses(body):
-        array, forms = access.inputs[0], map(body.form, indices_of(access))
-        slabs = [Slab(array, axis, f) for axis, f in enumerate(forms) if f and f.slope != 0]
-        candidates[array] = [slab for slab in candidates.get(array, slabs) if slab in slabs]
-    return [slabs[0] for slabs in candidates.values()] if all(candidates.values()) else None
+    return common_slabs(body, [(s.inputs[0], enumerate(indices_of(s))) for s in _accesses(body)])
 
 
 def lockstep_hazards(body: Body, width: int) -> list[Hazard] | None:
@@ -69,7 +81,8 @@ def lockstep_hazards(body: Body, width: int) -> list[Hazard] | None:
     A trip must see its own store to the very same cell by other means. None if it cannot be done.
     """
     is_written: dict[Cell, bool] = {}
-    for access in _accesses(body):
+    _isolate_written(body, (access.inputs[0] for access in _accesses(body)))
+    for access in (each for each in _accesses(body) if each.inputs[0] in body.stored):
         if (cell := body.cell(access)) is None:
             return None
         is_written[cell] = is_written.get(cell, False) or access.op.name == "store"

@@ -5,12 +5,21 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-from sot_sir import AliasAnalysis, ApiStatement, Block, Loop, StatementIR, Symbol, loop_tree
+from sot_sir import (
+    AliasAnalysis,
+    ApiStatement,
+    Block,
+    Loop,
+    StatementIR,
+    StatementIRFactory,
+    Symbol,
+    loop_tree,
+)
 
 
 class Program:
-    def __init__(self, ir: StatementIR) -> None:
-        self.ir, self.loops = ir, loop_tree(ir)
+    def __init__(self, ir: StatementIR, factory: StatementIRFactory) -> None:
+        self.ir, self.factory, self.loops = ir, factory, loop_tree(ir)
         self.loop_of = {label: loop for loop in self.loops.values() for label in loop.blocks}
         self._ranks = {block.label: rank for rank, block in enumerate(ir.blocks)}
 
