@@ -25,10 +25,12 @@ template <class T, Update How> T updated(T old, T value) {
     return static_cast<T>(a - b);
   case kMultiply:
     return static_cast<T>(a * b);
-  case kMaximum:
-    return old != old ? old : old > value ? old : value;
   default:
-    return old != old ? old : old < value ? old : value;
+    if (old != old) { // which is a quiet comparison
+      std::feraiseexcept(FE_INVALID);
+      return old;
+    }
+    return (How == kMaximum ? old > value : old < value) ? old : value;
   }
 }
 

@@ -83,7 +83,7 @@ FORMS = {
         np.c_[x, i]; np.tile(fortran, 2); np.repeat(x, i); m.repeat(i[:30], 1); np.repeat(v, n)
         np.meshgrid(x, v); np.meshgrid(x, v, sparse=True)""",
     "creation": """np.zeros((n, 4), order="F"); np.ones_like(fortran)
-        np.zeros_like(cube.swapaxes(0, 1)); np.empty_like(x).shape
+        np.zeros_like(cube.swapaxes(0, 1)); np.empty_like(x).shape; np.ndarray((n, 2), "f4").shape
         np.zeros_like(m, shape=(2, n)); np.full((n, 3), v); np.array([[r, 1], [2, x[0]]])
         np.array([]); np.array(range(n)); np.array(x, ndmin=2); m.copy("F"); np.asfortranarray(m)
         np.ascontiguousarray(fortran, "f4"); np.arange(n); np.linspace(0, r, n); np.eye(n)
@@ -92,6 +92,9 @@ FORMS = {
         zz.reshape(-1); z[i]; z[k]; z[i] = z + 1; zz[1] = 2j; z[k] = r; z.real[:] = 0; z.copy()
         np.roll(z, 1); np.concatenate([z, x]); np.zeros(n, complex); np.ones_like(zz); np.pad(z, 1)
         np.diff(z); np.tile(half, 2); np.asarray(x, complex)""",
+    "complex products": """zz @ zz.T; zz[:3, :3] @ zz[:3, 3:6]; zz[::2, ::3] @ zz[0, :10]
+        z[:20] @ z.reshape(20, 2); np.matmul(z.reshape(2, 4, 5), z[:10].reshape(5, 2))
+        np.multiply(z, z, z); np.add(z, x, z)""",
     "complex totals": """zz.sum(0); zz.T.mean(1); zz[:, :3].prod(1); z.cumsum()
         z.sum(keepdims=True); np.linalg.norm(zz); half.sum(keepdims=True)""",
     "no axes": """cell * x; cell + cell; whole_cell * 2; cell**2; np.exp(cell); cell.sum(); cell[()]

@@ -31,9 +31,11 @@ FORMS = {
     "y": (["<x>", "<x>", "<number>"], []),
     "op": (["+", "-", "*", "/"], ["//", "%", "**", "&", "|", "^", "<<", ">>"]),
     "cmp": (["<", "<=", ">", ">=", "==", "!="], []),
-    "unary": ([
+    # NumPy 2.4 itself writes the last three wrongly into a strided array of bools.
+    "unary": (["<storing_unary>"] * 34 + ["isnan", "isinf", "isfinite"], []),
+    "storing_unary": ([
         "negative", "abs", "sqrt", "square", "sign", "floor", "ceil", "rint", "trunc", "exp", "log",
-        "sin", "cos", "tanh", "reciprocal", "isnan", "isinf", "isfinite", "logical_not", "invert",
+        "sin", "cos", "tanh", "reciprocal", "logical_not", "invert",
         "conj", "fabs", "deg2rad", "positive", "log1p", "bitwise_count", "arccos", "cbrt", "real",
         "imag", "fix", "sinc", "nan_to_num", "isneginf", "round", "spacing", "degrees",
     ], []),
@@ -148,7 +150,8 @@ FORMS = {
         *["r = <value>"] * 12, "c = <value>", "c = <value>", "<view>[<index>] = <number>",
         "<A>[<index>] = <x>[<index>]", "<A>[<index>] <op>= <number>", "<A> <op>= <y>",
         "<A> <op>= <y>",
-        "<view>[...] = <y>", "np.<binary>(<y>, <y>, out=<view>)", "np.<unary>(<x>, <view>)",
+        "<view>[...] = <y>", "np.<binary>(<y>, <y>, out=<view>)",
+        "np.<storing_unary>(<x>, <view>)",
         "np.<binary>(<y>, <y>, out=<A>, where=mask, casting='unsafe')", "<view>.fill(<number>)",
         "np.<folding>.at(<A>, picks, <number>)", "np.putmask(<A>, mask, <y>)",
         "a[mask] = <x>[mask]",

@@ -22,7 +22,7 @@ def show(title, source, difference):
 
 def tally(counts, source, verdict):
     numbers = verdict._asdict()
-    counts.update(programs=1, failed=numbers.pop("difference") is not None)
+    counts.update(programs=1, failed=int(numbers.pop("difference") is not None))
     if not has_planted_break(source):
         counts.update(unbroken=1, whole=verdict.is_whole)
         counts.update(to_the_end=verdict.is_whole and verdict.side_exits < verdict.calls)

@@ -22,6 +22,7 @@ _PRELUDE = compile(
     Path(__file__).with_name("program_prelude.py").read_text(), "<random prelude>", "exec"
 )
 _CHOOSES_A_ZERO = re.compile(r"max|min|ptp|clip")
+_POWER_INTO_AN_ARRAY = re.compile(r"power\(.*out=|\*\*=")
 _MOST_LINES_INTERPRETED = 500  # longer calls would take more time than all else together
 
 
@@ -72,8 +73,15 @@ def _kinds_of_warning(warned):
     return {(category, text.partition(" encountered")[0]) for category, text, *_ in warned}
 
 
+def _without_new_casts(warned, wanted):
+    kinds = _kinds_of_warning(wanted)
+    return [w for w in warned if not w[1].endswith(" in cast") or _kinds_of_warning([w]) <= kinds]
+
+
 def _agrees(key, want, got, source, interprets):
     if key == "warned":
+        if "byteswap" in source:  # which makes signalling NaNs
+            want, got = ([w for w in each if "invalid value" not in w[1]] for each in (want, got))
         same_kinds = _kinds_of_warning(want) == _kinds_of_warning(got)
         return same_kinds if interprets else _same_warnings(want, got)
     if key.endswith(" base") and want == "hidden":
@@ -85,7 +93,11 @@ def _agrees(key, want, got, source, interprets):
 
 def _difference(want, got, source, interprets):
     has_empty = any(key.endswith(" strides") and fact is None for key, fact in want.items())
+    # NumPy then copies a buffer that it has not filled.
+    writes_junk = "negative integer powers" in str(want["raised"])
     for key in want | got:
+        if writes_junk and key.endswith(" values") and _POWER_INTO_AN_ARRAY.search(source):
+            continue
         if has_empty and key.startswith("result") and key.endswith(" strides"):
             continue
         if not _agrees(key, want.get(key), got.get(key), source, interprets):
@@ -131,6 +143,8 @@ def compare(source):
                 # Native code also leaves where only NumPy knows the warnings or the rounding.
                 if not has_left or sot.stats(compiled).side_exits > before:
                     interpreted += back_ends.interpreted > runs
+                    if has_left:  # perhaps sooner, at a cast that the interpreter warns of
+                        got["warned"] = _without_new_casts(got["warned"], want["warned"])
                     difference = _difference(want, got, source, True)
             if difference:
                 difference = f"call {call}, {difference}"

@@ -139,6 +139,14 @@ CASES = {
         """,
         {"v": "array(40)"},
     ),
+    "a running minimum that meets a NaN in its target warns": (
+        "np.minimum.at(a, np.arange(3), 1.0)",
+        {"a": "np.array([2.0, np.nan, 2.0])"},
+    ),
+    "a scatter checks its indices before it casts its values": (
+        "a[np.arange(20) + 1] = b * 1e300",
+        {"a": "array(20, 'f4')", "b": "array(20)"},
+    ),
 }
 
 

@@ -101,6 +101,11 @@ def _new_like(
     )
 
 
+@translates(np.ndarray)
+def _uninitialised(t: Tracer, /, shape: Value, dtype: Value = NONE) -> Value | None:
+    return _new("empty", t, shape, dtype)
+
+
 for _name, _fill in {"empty": "empty", "zeros": "zeros", "ones": Const(1)}.items():
     translates(getattr(np, _name))(partial(_new, _fill))
     translates(getattr(np, f"{_name}_like"))(partial(_new_like, _fill))

@@ -57,6 +57,7 @@ from .array_building import (
     with_rank,
     write,
 )
+from .formulas import formula
 from .searching import coordinates
 
 _UPDATES = (np.add, np.subtract, np.multiply, np.maximum, np.minimum)
@@ -176,7 +177,7 @@ def _fitted(t: Tracer, picks: _Picks, values: Traced) -> Traced:
     return values
 
 
-@declining
+@formula  # NumPy checks the indices first, so the cast must not warn before that
 def _scatter(t: Tracer, array: Traced, index: Value, value: Value, update: str) -> Value:
     picks, dtype = _pick(t, array, index), array.type.dtype
     only_if(picks.is_ordered)

@@ -31,7 +31,7 @@ from ..core.values import (
     python_class,
     scalar_type,
 )
-from . import arithmetic, elementwise, slicing, temporaries
+from . import arithmetic, elementwise, products, slicing, temporaries
 from .array_arguments import assume, element_count, flag, given, only_if
 from .array_building import long_axes
 from .error_state import may_report_underflow
@@ -160,6 +160,8 @@ def _apply(
 
 
 def _ufunc(function: np.ufunc, t: Tracer, /, *operands: Value, out: Value = NONE) -> Value | None:
+    if len(operands) == function.nin + 1 and is_none(out):
+        operands, out = operands[:-1], operands[-1]
     concerned = operands if is_none(out) else (*operands, out)
     return _apply(function, t, *operands, out=out) if _concerns(t, concerned) else None
 
@@ -182,6 +184,19 @@ def _operator(name: str, in_place: bool, t: Tracer, /, *operands: Value) -> Valu
     if name == "mul" and is_none(out) and _is_reused(t, *operands):
         return _apply(function, t, *operands, reuses=operands[1])
     return _apply(function, t, *operands, out=out)
+
+
+@all_or_nothing
+def _product(t: Tracer, a: Value, b: Value, /) -> Value | None:
+    """Of complex arrays, unless it is a number, which no register holds."""
+    kinds = [expected_wide(t, a), expected_wide(t, b)]
+    dtypes = {kind and kind.dtype for kind in kinds}
+    only_if(dtypes in ({np.dtype(np.complex64)}, {np.dtype(np.complex128)}))
+    only_if(any(given(kind).ndim > 1 for kind in kinds))
+    result = given(products.product(t, _opened(t, a), _opened(t, b)))
+    assert isinstance(result, Traced)
+    t.state.facts["fresh", result.symbol] = True
+    return result
 
 
 @all_or_nothing
@@ -253,6 +268,7 @@ def _conjugate(t: Tracer, array: Value, /) -> Value | None:
 
 
 register_arithmetic(_ufunc, _operator)
+translates(np.matmul, operator.matmul, fallback=True)(_product)
 translates(np.where, fallback=True)(_where)
 translates(operator.setitem, lazy=True, fallback=True)(_set_item)
 method(np.ndarray, "astype", fallback=True)(_astype)
