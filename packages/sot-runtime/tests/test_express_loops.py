@@ -3,6 +3,7 @@
 import collections
 import copy
 import math
+import mmap
 import warnings
 
 import numpy as np
@@ -190,6 +191,17 @@ def test_trips_that_work_on_arrays_are_shared_until_one_warns_or_raises(trips):
     raising = [(weights, changed(picks, (row, 3), 31), *usual[2:]) for row in (0, 5, 60)]
     check(sparse_rows, usual, *raising, (changed(weights, (40, 7), 0), *usual[1:]))
     assert took(trips, "Thread")
+
+
+def test_trips_are_not_undone_in_an_array_that_is_read_only(trips):
+    def double_rows(out, x):
+        for i in range(len(out)):
+            out[i] = x[i] * 2
+
+    pages = mmap.mmap(-1, N * 20 * 8, prot=mmap.PROT_READ)
+    with pytest.raises(ValueError, match="read-only"):
+        sot.jit(double_rows)(np.frombuffer(pages).reshape(N, 20), normal(N, 20))
+    assert "Thread" in trips
 
 
 def test_shared_trips_keep_arrays_of_their_own_through_inner_loops(trips):

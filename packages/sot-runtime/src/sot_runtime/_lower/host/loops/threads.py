@@ -72,6 +72,8 @@ class ThreadPlan:
             out.line(f"br label %{run.end}")
             return
         out.declarations |= {text, *chunk.h.out.declarations}
+        for slab in self._slabs:  # undoing a trip writes its slab, even if the trip did not
+            h.unless(out.value(f"icmp ne i64 {h.arrays[slab.array].writeable}, 0"), run.end)
         variables = h.words([typed(param, run.params[param].get()) for param in results])
         slabs = h.words([word for slab in self._slabs for word in _describe(run, slab)])
         loop = h.words(
