@@ -87,3 +87,14 @@ def test_the_interpreter_agrees_with_native_code(function, n):
     assert outcome(lambda *args: interpreted(function, args, optimised=False)) == native
     assert outcome(lambda *args: interpreted(function, args, optimised=True)) == native
     assert outcome(function) == native
+
+
+def test_items_of_a_small_array_that_were_never_set_may_be_computed_with():
+    def unset(x):
+        t = np.empty(3, np.int64)
+        t[0] = x
+        return t[0], (t[1] + t[2]) * 0, abs(t[1]) * 0
+
+    compiled = sot.jit(unset, fullgraph=True)
+    assert compiled(3) == (3, 0, 0)
+    assert sot.stats(compiled).side_exits == 0

@@ -11,9 +11,7 @@ from sot_sir import ApiStatement, Symbol
 from . import layouts, library_loops, products, routines  # noqa: F401  (they fill LOWERINGS)
 from .function import WRITEABLE_FIELD, HostFunction, known_strides, lowers
 from .lanes import address
-from .native_calls import (
-    require_disjoint,
-)
+from .native_calls import require_disjoint
 
 
 def _numbers(h: HostFunction, symbols: Sequence[Symbol]) -> list[str]:
@@ -24,6 +22,9 @@ def _numbers(h: HostFunction, symbols: Sequence[Symbol]) -> list[str]:
 def _allocate(h: HostFunction, stmt: ApiStatement) -> None:
     (result,), zeroed = stmt.outputs, stmt.op.name == "zeros"
     h.allocate(result, _numbers(h, stmt.inputs), stmt.snapshot, zeroed)
+    if result in h.on_stack and not zeroed:
+        # A check may read an item that was never set, and LLVM deletes code that branches on one.
+        h.fill_on_entry(h.arrays[result].data, h.on_stack[result], 0)
 
 
 @lowers("dim")

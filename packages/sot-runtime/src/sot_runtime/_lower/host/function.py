@@ -149,10 +149,13 @@ class HostFunction:
         name = self.out.new_name()
         self.stack_space.append(f"  {name} = alloca [{max(bytes_, 8)} x i8], align 16")
         if fill is not None:
-            self.out.declare("declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)")
-            arguments = f"ptr {name}, i8 {fill}, i64 {bytes_}, i1 0"
-            self.stack_space.append(f"  call void @llvm.memset.p0.i64({arguments})")
+            self.fill_on_entry(name, bytes_, fill)
         return name
+
+    def fill_on_entry(self, space: str, bytes_: int, fill: int) -> None:
+        self.out.declare("declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)")
+        arguments = f"ptr {space}, i8 {fill}, i64 {bytes_}, i1 0"
+        self.stack_space.append(f"  call void @llvm.memset.p0.i64({arguments})")
 
     def store_words(self, pointer: str, words: Sequence[str]) -> str:
         for index, word in enumerate(words):
