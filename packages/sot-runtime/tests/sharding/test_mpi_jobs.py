@@ -78,6 +78,29 @@ def test_a_rank_that_stops_ends_the_job(tmp_path, ending, shown):
     assert [each for each in shown if each not in done.stdout] == [], done.stdout
 
 
+def test_a_rank_that_exits_before_the_first_mesh_ends_the_job(tmp_path):
+    text = """
+        import sot_runtime.dist
+        from mpi4py import MPI
+        if MPI.COMM_WORLD.rank == 1:
+            sys.exit()
+        sot.dist.Mesh()
+    """
+    done = job(2, script(tmp_path, text))
+    assert done.returncode != 0 and "rank 1 has exited, and rank 0 waits for it" in done.stdout
+
+
+def test_the_launcher_of_another_mpi_is_an_error(tmp_path):
+    text = """
+        import os
+        from mpi4py import MPI
+        os.environ["PMI_SIZE"] = "2"
+        sot.dist.Mesh()
+    """
+    done = job(0, script(tmp_path, text))
+    assert done.returncode != 0 and "2 ranks were launched, but MPI sees this one" in done.stdout
+
+
 def test_a_launcher_without_mpi4py_is_an_error(tmp_path):
     done = job(2, script(tmp_path, "sys.modules['mpi4py'] = None\nsot.dist.Mesh()"))
     assert done.returncode != 0 and "`mpi` extra" in done.stdout

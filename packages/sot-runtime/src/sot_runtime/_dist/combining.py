@@ -22,7 +22,7 @@ REORDERABLE = frozenset(
     """add multiply maximum minimum fmax fmin logical_and logical_or logical_xor bitwise_and
     bitwise_or bitwise_xor""".split()  # noqa: SIM905
 )
-_SUMMED_BY_MPI = "bBhHiIlLqQfdFD"
+_SUMMED_BY_MPI = "iIlLqQfdFD"  # Open MPI's sums of 8 and 16 bits saturate, where NumPy's wrap
 
 
 def finished(sharding: Sharding, block: Array) -> Any:
@@ -72,7 +72,7 @@ class Reduction:
         if ufunc == "add" and dtype.char in _SUMMED_BY_MPI:
             self._note("all-reduce", dtype, 1, why)
             self.team.all_reduce(total := self._partial(own, dtype), "SUM")
-        else:  # MPI knows neither these types nor NumPy's treatment of NaN
+        else:  # MPI differs from NumPy on these types, and on NaN
             partials = self.partials(own, dtype, why)[1]
             total = (
                 partials[0] if len(partials) == 1 else getattr(np, ufunc).reduce(partials, 0, dtype)

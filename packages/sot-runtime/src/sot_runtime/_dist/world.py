@@ -37,9 +37,16 @@ def _load_mpi() -> Any:
             needs = "sot.dist needs mpi4py and an MPI library to run under mpiexec"
             raise ImportError(f"{needs}: install sot-runtime with its `mpi` extra") from error
         return None
+    launched = os.environ.get("OMPI_COMM_WORLD_SIZE") or os.environ.get("PMI_SIZE") or "1"
+    if MPI.COMM_WORLD.size == 1 and launched != "1":  # each would take its block for the whole
+        raise ImportError(
+            f"{launched} ranks were launched, but MPI sees this one alone. Use the mpiexec of the "
+            f"library that mpi4py has loaded, which is {MPI.get_vendor()[0]}"
+        )
     return MPI
 
 
+_STARTS_MPI = "mpi4py.MPI" not in sys.modules
 MPI = _load_mpi()
 RANK: int = MPI.COMM_WORLD.rank if MPI else 0
 SIZE: int = MPI.COMM_WORLD.size if MPI else 1
@@ -102,6 +109,11 @@ def _everyone() -> Any:
     _share_cores(ranks)
     atexit.register(_say_farewell)
     return ranks
+
+
+# Starting MPI takes every rank, so all are here. One that exits from now on will be missed.
+if SIZE > 1 and _STARTS_MPI:
+    _everyone()
 
 
 def _wait(requests: list[Any]) -> None:

@@ -52,6 +52,18 @@ def test_matrix_products(grid, left):
     assert not sot.stats(product).side_exits
 
 
+def test_complex_products(split):
+    a, b = numbers(19, 46).view(complex), numbers(23, 34, seed=1).view(complex)
+    agree(lambda a, b: (a @ b, a.conj().T @ a), split, a, b, exact=False, gathers=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16])
+def test_sums_of_narrow_integers_wrap(line, dtype):
+    limits = np.iinfo(dtype)
+    whole = np.random.default_rng(0).integers(limits.min, limits.max, (8, 200), dtype)
+    assert_same(whole.sum(0, dtype), sot.dist.shard(whole, line, [0, -1]).sum(0, dtype=dtype))
+
+
 def test_a_large_product_never_holds_a_whole_operand(line, monkeypatch):
     monkeypatch.setattr(products, "_PANEL", 100)
     a, b = numbers(40, 30), numbers(30, 20)
