@@ -4,6 +4,7 @@ Device memory is separate from the arrays' own, and starts out as rubbish. So a 
 gives a wrong result, and an access outside an allocation fails the launch.
 """
 
+import contextlib
 import ctypes
 import functools
 import re
@@ -118,6 +119,9 @@ class Simulator:
     def activate(self):
         pass
 
+    def visit(self):
+        return contextlib.nullcontext()
+
     def allocate(self, size):
         assert self._captured is None
         if self.used + size > self.capacity:
@@ -160,6 +164,8 @@ class Simulator:
     def launch(self, text, blocks, words):
         code, count = _host_code(self.edit(text))
         assert len(words) == count and 0 < blocks < 2**31
+        # cuda-core passes a bool or a NumPy scalar in its own width, which may be less than a word.
+        assert all(type(word) is int for word in words)
         parameters, cooperates = np.array(words, np.int64), "shfl" in text or "barrier" in text
 
         def work():

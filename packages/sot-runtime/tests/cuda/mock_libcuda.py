@@ -192,6 +192,7 @@ _NEEDS_NOTHING = [
     "cuGraphRetainUserObject",
     "cuGraphReleaseUserObject",
 ]
+_NEEDS_A_CONTEXT = ("cuMem", "cuStream", "cuLaunch", "cuGraphLaunch", "cuEventCreate")
 mock, callbacks = MockDriver(), {}
 
 
@@ -200,6 +201,7 @@ def callback(name):
 
     def call(*words):
         try:
+            assert mock.context or not name.startswith(_NEEDS_A_CONTEXT), f"{name} has no context"
             if method is not None:
                 return method(*words[: method.__code__.co_argcount - 1]) or 0
             assert name in _NEEDS_NOTHING, f"the mock has no {name}"
@@ -286,6 +288,7 @@ def check():
     args = rng.random((30, 20)), rng.random((20, 20)).T, -3
     compare(iterate, *args, last_bits=LAST_BITS)
     assert mock.graph_launches
+    assert not mock.context  # other libraries would take it for their own device
 
     outer = sot.jit(lambda a: (a[:, None] * a).cumsum(axis=0).max(), device="cuda")
     mock.gpu.capacity = 1 << 20
@@ -294,11 +297,15 @@ def check():
     assert outer(np.ones(100)) == 100
     assert mock.gpu.used == 0
 
+    mock.context = _HANDLE  # as the library of a device array leaves it
     given, waits = Offered(np.arange(60.0).reshape(2, 30)), mock.waits
     doubled = sot.jit(lambda a: np.add(a, 1, out=a).T * 2, device="cuda")(given)
     assert mock.waits > waits and doubled.__dlpack_device__() == (2, 0)
+    for request in ({"stream": 1, "max_version": (1, 0)}, {"stream": 0x7000}, {}):
+        assert "dltensor" in repr(doubled.__dlpack__(**request))  # as consumers ask for it
     np.testing.assert_array_equal(given.array.get().ravel(), np.arange(1.0, 61))
     assert sot.jit(lambda a: a[:, 1].sum(), device="cuda")(doubled) == 2 * sum(range(31, 61))
+    assert mock.context == _HANDLE
 
 
 if __name__ == "__main__":

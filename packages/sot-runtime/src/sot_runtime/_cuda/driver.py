@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from sot_runtime._lower.kernels.ops import DType
@@ -55,6 +56,9 @@ class Driver(Protocol):
     def activate(self) -> None:
         """Make this the calling thread's device."""
 
+    def visit(self) -> AbstractContextManager[None]:
+        """Likewise, but on leaving the thread gets back the device that it had."""
+
     def allocate(self, size: int) -> Block:
         """Memory aligned to at least 16 bytes, or a `MemoryError`."""
 
@@ -69,7 +73,7 @@ class Driver(Protocol):
     def zero(self, target: int, size: int) -> None: ...
 
     def launch(self, text: str, blocks: int, words: Sequence[int]) -> None:
-        """Run the kernel that has this LLVM text. Each parameter is a signed 64-bit word."""
+        """Run the kernel that has this LLVM text. Each word is an `int` of 64 signed bits."""
 
     def multiply(self, product: Product) -> None: ...
 

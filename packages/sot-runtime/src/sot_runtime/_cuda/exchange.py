@@ -112,7 +112,6 @@ class Exchange:
         if not self._visitors:
             return slots
         with self._session.gpu.lock:
-            self._session.gpu.driver.activate()
             stand_ins = self._stand_ins()
         self._outside = {id(array): (array, self._visitors[k]) for k, array in stand_ins.items()}
         self._arguments = list(slots)

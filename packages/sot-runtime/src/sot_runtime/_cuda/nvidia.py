@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
+from cuda.bindings.driver import cuCtxGetCurrent, cuCtxSetCurrent
 from cuda.core import (
     Buffer,
     Device,
@@ -66,12 +67,12 @@ class NvidiaDriver:
         self.description = f"{device.name}, compute capability {major}.{minor}"
         if 10 * major + minor < ptx.ARCHITECTURE:
             raise RuntimeError(f"{self.description} is too old")
-        device.set_current()
-        # CuPy and PyTorch work on the null stream by default. Waiting for it keeps the memory of a
-        # result that they have dropped from being reused while they still read it.
-        self._stream = device.create_stream(options=StreamOptions(nonblocking=False))
         self._kernels: dict[str, Kernel] = {}
-        self._stages = itertools.cycle([self._new_stage(), self._new_stage()])
+        with self.visit():
+            # CuPy and PyTorch work on the null stream by default. Waiting for it keeps the memory
+            # of a result that they have dropped from being reused while they still read it.
+            self._stream = device.create_stream(options=StreamOptions(nonblocking=False))
+            self._stages = itertools.cycle([self._new_stage(), self._new_stage()])
 
     def _new_stage(self) -> _Stage:
         buffer = LegacyPinnedMemoryResource().allocate(STAGE_BYTES, stream=self._stream)
@@ -83,6 +84,16 @@ class NvidiaDriver:
 
     def activate(self) -> None:
         self._device.set_current()
+
+    @contextmanager
+    def visit(self) -> Iterator[None]:
+        """CuPy and PyTorch take the thread's context for their own current device."""
+        _, before = cuCtxGetCurrent()
+        self.activate()
+        try:
+            yield
+        finally:
+            cuCtxSetCurrent(before)
 
     def allocate(self, size: int) -> Block:
         with _memory_errors(size):

@@ -74,9 +74,10 @@ def current() -> Session:
 @contextmanager
 def session_on(gpu: Gpu, observer: Callable[[Transfer], None]) -> Iterator[Session]:
     session = Session(gpu, observer)
-    _sessions.stack.append(session)
-    try:
-        yield session
-    finally:
-        _sessions.stack.pop()
-        session.memory.close()
+    with gpu.driver.visit():
+        _sessions.stack.append(session)
+        try:
+            yield session
+        finally:
+            _sessions.stack.pop()
+            session.memory.close()
