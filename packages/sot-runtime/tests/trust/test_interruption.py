@@ -32,6 +32,12 @@ LOOPS = {
             while k < n and t < 4: t, k = t * 0.5 + 1, k + 1
             x[i] = t
     """,
+    "shared arrays": """
+        for i in range(64):
+            v = np.ones(len(x) // 100)
+            for _ in range(n): v = v * 0.5 + i
+            x[i] = v.sum()
+    """,
     "read only": "for value in wide[:n]: s += value",
     "generator": "s = sum(i % 3 for i in range(n))",
     "small arrays": "v = x[:3].copy()\nfor _ in range(n): v = v * 0.5 + 1\ns = v[0]",
@@ -41,6 +47,7 @@ LOOPS = {
     "handler": "for i in range(n):\n    try: s += 1 // (i % 2)\n    except Exception: s = 0.0",
     "breaks": "for _ in range(n): x += 1; os.getpid()",
 }
+THREADED = "inner", "divergent", "shared arrays", "kernels"
 
 
 @pytest.fixture
@@ -58,7 +65,7 @@ def never_hands_over(monkeypatch):
 
 @pytest.mark.parametrize(
     ("loop", "threads"),
-    [*((name, 1) for name in LOOPS), ("inner", 3), ("divergent", 3), ("kernels", 3)],
+    [(name, 1) for name in LOOPS] + [(name, 3) for name in THREADED],
     indirect=["threads"],
 )
 def test_another_thread_runs_during_a_loop_and_stops_it(loop, threads, ctrl_c, never_hands_over):

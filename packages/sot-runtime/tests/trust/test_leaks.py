@@ -15,6 +15,7 @@ import pytest
 
 import sot_runtime as sot
 from sot_runtime._execute import driver
+from sot_runtime._lower.host.loops import threads
 
 libc = ctypes.CDLL(None)
 pytestmark = [
@@ -166,6 +167,19 @@ def test_warnings_from_kernels(count):
     repeat(f, 300, x, None)
     assert_flat(lambda: repeat(f, count, x, None), [x])
     assert not sot.stats(f).side_exits
+
+
+def test_shared_trips_that_give_up_release_their_arrays(monkeypatch):
+    def rows(table, picks, out):
+        for i in range(len(out)):
+            scaled = np.sort(table[i] * 2)
+            out[i] = scaled[picks[i]] + scaled @ scaled
+
+    monkeypatch.setattr(threads, "EAGERNESS", 1e4)
+    f, args = sot.jit(rows), (np.ones((80, 40)), np.arange(80) // 3 * 2, np.zeros(80))
+    repeat(f, 300, *args)
+    assert_flat(lambda: repeat(f, 3000, *args), args, heap=2**17)  # a late thread fills its pool
+    assert sot.stats(f).side_exits > 3000
 
 
 SOURCE = """
