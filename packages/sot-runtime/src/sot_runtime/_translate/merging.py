@@ -62,6 +62,11 @@ def _key(value: Value) -> Hashable:
     return literal(value.value) if isinstance(value, Const) and value is not _HOLE else value
 
 
+def _spelling(key: object) -> Hashable:
+    """Tells apart the keys that a dict takes for one, such as 1, 1.0 and True."""
+    return tuple(map(_spelling, key)) if type(key) is tuple else literal(key)
+
+
 def _only(values: Sequence[Any]) -> Any:
     if any(value != values[0] for value in values):
         raise Mismatch
@@ -148,7 +153,7 @@ class _Walk:
             if (key := tuple(composites)) not in self._composites:
                 self._composites[key] = self._composite(composites)
             return self._composites[key]
-        if refs or composites:
+        if refs or composites or NULL in values:
             raise Mismatch
         present = {_key(value): value for value in values if value is not _HOLE}
         if len(present) == 1:
@@ -238,14 +243,23 @@ class _Walk:
             return list_items(self.t, ref)
         return record.items
 
+    def _added_keys(self, record: Record) -> list[Hashable]:
+        """Those that an outside dict did not have on entry, in their order."""
+        if record.cls is not dict or record.symbol is None:
+            return []
+        original = self.t.inputs.example(record.symbol)
+        return [_spelling(key) for key in record.entries if key not in original]
+
     def _entries(self, records: Sequence[Record], complete: bool) -> dict[Any, Value]:
         if complete:
             is_dict = records[0].cls is dict
             tables = [
                 containers.noted_entries(self.t, r) if is_dict else r.entries for r in records
             ]
-            keys = _only([list(table) for table in tables])
+            _only([list(map(_spelling, table)) for table in tables])
+            keys = list(tables[0])
         else:
+            _only(list(map(self._added_keys, records)))
             keys = list({key: None for record in records for key in record.entries})
             tables = [
                 {k: r.entries.get(k) or self.t.inputs.original_entry(r, k) for k in keys}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from functools import reduce
 
 import numpy as np
@@ -56,6 +57,7 @@ _DIVISIONS = ("truediv", "floordiv", "mod")
 _SHARED = ("add", "sub", "mul", "neg", "abs", *_DIVISIONS, *COMPARISONS)
 _POWER_SHORTCUTS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
 _HAS_MORE_SHORTCUTS = np.lib.NumpyVersion(np.__version__) < "2.3.0"
+_INVERTING_A_BOOL_WARNS = sys.version_info >= (3, 12)
 EXACT_IN_FLOAT = 2**53
 _LIKELY_INT = 8
 
@@ -122,6 +124,8 @@ def _on_python(
     classes = set(map(python_class, types))
     common = float if float in classes else bool if classes == {bool} and name in _BITWISE else int
     if common is float and name in _INTEGRAL:
+        return None
+    if name == "invert" and classes == {bool} and _INVERTING_A_BOOL_WARNS:
         return None
     if name == "pow" and common is int and _is_negative(t, convert(t, operands[1], int)):
         common = float

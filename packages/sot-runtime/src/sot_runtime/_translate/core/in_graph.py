@@ -30,8 +30,9 @@ from .kinds import (
     likeliest,
     unshared,
 )
+from .muting import muted
 from .narrowing import typed
-from .probing import guess_kind, muted
+from .probing import guess_kind
 from .standard_library import OPAQUE_CLASSES, VIEWS
 from .stops import Break, Raises
 from .tracer import Tracer
@@ -69,9 +70,10 @@ def list_items(t: Tracer, ref: Ref) -> tuple[Value, ...] | None:
     if record.complete:
         return None if t.experience.edits_found_lists else record.items
     kind = t.graph.kinds.setdefault(record.symbol, kind_of(t.inputs.example(record.symbol)))
-    varies = t.inputs.length_varies(record.symbol) or t.experience.edits_found_lists
-    is_data = varies and is_plain_kind(kind)
-    if is_data or _count_items(t.inputs.example(record.symbol), kind) > MAX_KNOWN_ITEMS:
+    is_data = t.inputs.length_varies(record.symbol) and is_plain_kind(kind)
+    if is_data or t.experience.edits_found_lists:
+        return None
+    if _count_items(t.inputs.example(record.symbol), kind) > MAX_KNOWN_ITEMS:
         return None
     length = t.inputs.require_length(record.symbol)
     return tuple(t.inputs.item(record.symbol, index) for index in range(length))
@@ -242,6 +244,11 @@ def _prints_alike(value: object) -> bool:
     )
 
 
+def _reads_clock(result: object, operands: Sequence[object]) -> bool:
+    texts = (each.lower() for each in operands if isinstance(each, str))
+    return isinstance(result, np.datetime64) and any(text in ("now", "today") for text in texts)
+
+
 def fold(
     function: Callable[..., Any], args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value | None:
@@ -260,7 +267,9 @@ def fold(
         raise Raises from None
     if isinstance(result, str) and not all(map(_prints_alike, (*positional, *keywords.values()))):
         return None
-    return constant(result) if _is_immutable(result) else None
+    return (
+        constant(result) if _is_immutable(result) and not _reads_clock(result, positional) else None
+    )
 
 
 def is_foldable(function: Any) -> bool:

@@ -80,12 +80,12 @@ def is_plain_class(cls: type) -> bool:
 
 def is_named_tuple(cls: type) -> bool:
     """Whether `cls` has named fields, and otherwise behaves as a tuple."""
-    overrides = ("__getitem__", "__iter__", "__len__", "__contains__", "__getattribute__")
+    hooks = ("bool", "contains", "getattr", "getattribute", "getitem", "iter", "len")
     return (
         issubclass(cls, tuple)
         and hasattr(cls, "_fields")
         and not cls.__dictoffset__
-        and all(getattr(cls, name) is getattr(tuple, name) for name in overrides)
+        and all(getattr(cls, f"__{n}__", None) is getattr(tuple, f"__{n}__", None) for n in hooks)
     )
 
 

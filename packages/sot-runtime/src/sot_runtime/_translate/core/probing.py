@@ -7,9 +7,7 @@ that follows every such call, and is then replaced by the kind of the real resul
 from __future__ import annotations
 
 import math
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Number
 from typing import Any
 
@@ -20,6 +18,7 @@ from sot_symbolic import DimExpr
 
 from . import library
 from .kinds import Empty, Kind, ListKind, TupleKind, common_kind, kind_of
+from .muting import muted
 from .tracer import Tracer
 from .values import (
     MAX_STATIC_SIZE,
@@ -45,14 +44,6 @@ _NEVER_TRIED = (np.polyfit,)
 
 class _NoSample(Exception):
     pass
-
-
-@contextmanager
-def muted(errors: str) -> Iterator[None]:
-    """What NumPy would warn of is raised or dropped, as `errors` is "raise" or "ignore"."""
-    with warnings.catch_warnings(), np.errstate(all=errors):  # type: ignore[arg-type]
-        warnings.simplefilter("error" if errors == "raise" else "ignore")
-        yield
 
 
 class _Sampler:

@@ -16,7 +16,8 @@ _PURE_BUILTINS = (
     *(abs, all, any, ascii, bin, bool, chr, complex, divmod, float, format, hex, int, len, list),
     *(max, min, oct, ord, pow, range, repr, round, slice, sorted, str, sum, tuple),
 )
-_OPERATOR_HELPERS = frozenset({"attrgetter", "itemgetter", "methodcaller", "call"})
+# `iconcat` edits a list. So do `iadd` and the like, but their rules keep track of that.
+_IMPURE_OPERATORS = frozenset({"attrgetter", "itemgetter", "methodcaller", "call", "iconcat"})
 PURE_IDS = frozenset(
     map(
         id,
@@ -25,7 +26,7 @@ PURE_IDS = frozenset(
             *(bisect.bisect_left, bisect.bisect_right, frozenset, hash, set),
             *filter(callable, vars(math).values()),
             *(each for name, each in vars(cmath).items() if callable(each) and name[0] != "_"),
-            *(getattr(operator, name) for name in set(operator.__all__) - _OPERATOR_HELPERS),
+            *(getattr(operator, name) for name in set(operator.__all__) - _IMPURE_OPERATORS),
         ],
     )
 )

@@ -110,7 +110,7 @@ def _unpacked_iterator(t: Tracer, instruction: Instruction) -> Step | None:
         return None
     if starred or instruction.arg[1] is not None:
         return prepare(t, Const(tuple))
-    return prepare(t, t.inputs.fixed(polyfills.first_items), Const(instruction.arg[0] + 1))
+    return prepare(t, t.inputs.fixed(polyfills.first_items), Const(instruction.arg[0]))
 
 
 def _is_left_to_cpython(state: State) -> bool:

@@ -26,11 +26,22 @@ def _handled(t: Tracer) -> Value:
     return next((f.handling for f in reversed(t.state.frames) if not is_none(f.handling)), NONE)
 
 
+def _cut_context_at(t: Tracer, link: Value, error: Ref) -> None:
+    """Raising an exception again takes it out of the chain, so that no cycle forms."""
+    seen = set()
+    while isinstance(link, Ref) and link not in seen and is_virtual_exception(t, link):
+        seen.add(link)
+        if (earlier := t.record(link).entries["__context__"]) == error:
+            set_field(t, link, "__context__", NONE)
+        link = earlier
+
+
 def _link_context(t: Tracer, error: Ref) -> None:
     """Where the program handles nothing itself, its caller may: only the run can tell."""
     if is_none(handled := _handled(t)):
         set_field(t, error, "__context__", Opaque(t.call_quietly(sys.exception)))
     elif handled != error:
+        _cut_context_at(t, handled, error)
         set_field(t, error, "__context__", handled)
 
 

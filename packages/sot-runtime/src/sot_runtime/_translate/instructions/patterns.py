@@ -9,6 +9,7 @@ from ..core.tracer import Tracer
 from ..core.values import NONE, NULL, Const, Cursor, Ref, Value, is_tuple, tuple_of
 from ..python import containers
 from ..python.attributes import look_up
+from ..python.calls import has_own_class
 from .dispatch import Step, handles, invoke
 
 # Bits of `type.__flags__`.
@@ -57,6 +58,8 @@ def _match_class(t: Tracer, instruction: Instruction) -> None:
     if not isinstance(wanted, Const) or type(wanted.value) is not type or t.holds(subject, Cursor):
         raise _unseen("this class")
     if not issubclass(t.class_of(subject), wanted.value):
+        if not has_own_class(t, t.class_of(subject)):
+            raise _unseen("a proxy")
         t.state.push(NONE)
         return
     found: list[Value] = []

@@ -38,6 +38,7 @@ from ..core.values import (
     BOOL,
     NONE,
     NULL,
+    TRUE,
     Composite,
     Const,
     Cursor,
@@ -60,16 +61,8 @@ _CONSTANT_MODULES = (math, np)
 _CLASS_NAMES = ("__name__", "__qualname__", "__module__", "__doc__")
 _FUNCTION_FIELDS = (*_CLASS_NAMES, "__defaults__", "__kwdefaults__")
 _ENUM_FIELDS = {"Enum.name": "_name_", "Enum.value": "_value_"}
-_ORDINARY_BASES = (
-    object,
-    SimpleNamespace,
-    list,
-    dict,
-    int,
-    float,
-    str,
-    tuple,
-)  # no look-up of their own
+# These have no look-up of their own.
+_ORDINARY_BASES = (object, SimpleNamespace, list, dict, int, float, str, tuple)
 
 
 def _unseen(cls: type, name: str) -> Break:
@@ -117,7 +110,10 @@ def _bind(t: Tracer, found: Value, instance: Value | None, cls: type) -> Result 
     if kind is staticmethod:
         return t.inputs.attribute(found.symbol, "__func__")
     if kind is classmethod:
-        return Composite(MethodType, (t.inputs.attribute(found.symbol, "__func__"), Const(cls)))
+        function = t.inputs.attribute(found.symbol, "__func__")
+        # Up to 3.12, it would pass the look-up on to a property or another descriptor.
+        is_plain = t.inputs.require_class(function.symbol) in _BINDS_LIKE_A_FUNCTION
+        return Composite(MethodType, (function, Const(cls))) if is_plain else None
     if kind is property and instance is not None:
         return call(t, t.inputs.attribute(found.symbol, "fget"), [instance], {})
     if (
@@ -147,7 +143,7 @@ def _storage(t: Tracer, ref: Ref, found: Value) -> Ref | None:
     if not record.cls.__dictoffset__:
         return None
     if record.external and record.symbol is not None:
-        return containers.external(t, t.inputs.instance_dict(record.symbol))
+        return containers.instance_dict(t, record.symbol)
     return ref
 
 
@@ -352,6 +348,8 @@ def _set_directly(t: Tracer, owner: Value, name: Value, value: Value, /) -> Resu
         return None
     if is_virtual_exception(t, owner) and text in FIELDS[1:]:
         set_field(t, owner, text, value)
+        if text == "__cause__":
+            set_field(t, owner, "__suppress_context__", TRUE)
         return NONE
     found = t.inputs.class_attribute(cls, text)
     if _is_data_descriptor(t, found):

@@ -11,6 +11,7 @@ from ..core.registry import translates
 from ..core.tracer import Tracer
 from ..core.values import NULL, Composite, Const, Ref, Value, tuple_of
 from . import containers
+from .calls import is_placeholder
 
 
 def _contents(t: Tracer, value: Value) -> Value:
@@ -38,6 +39,8 @@ def _super(t: Tracer, owner: Value = NULL, instance: Value = NULL, /) -> Value |
 @translates(functools.partial, lazy=True)
 def _partial(t: Tracer, function: Value, /, *args: Value, **kwargs: Value) -> Value | None:
     if t.inputs.class_attribute(t.class_of(function), "__call__") is NULL:
+        return None
+    if any(is_placeholder(t, value) for value in (*args, *kwargs.values())):
         return None
     return Composite(functools.partial, (function, tuple_of(*args), containers.new_dict(t, kwargs)))
 

@@ -93,6 +93,17 @@ def polyfill(t: Tracer, function: object, /, *args: Value, **kwargs: Value) -> R
     return call(t, t.inputs.fixed(function), args, kwargs)
 
 
+def is_placeholder(t: Tracer, value: Value) -> bool:
+    """Whether this leaves a gap among the arguments of a `partial`, as one can from 3.14."""
+    if not hasattr(functools, "Placeholder"):
+        return False
+    cls = type(functools.Placeholder)
+    if isinstance(value, Unread) and type(t.inputs.example(value.symbol)) is not cls:
+        t.inputs.require_not_of_class(value.symbol, cls)
+        return False
+    return isinstance(value, Unread | Ref) and t.class_of(value) is cls
+
+
 def _call_configured(
     t: Tracer, callee: Composite, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Result:
@@ -100,6 +111,8 @@ def _call_configured(
     rest, table = t.read(rest), t.read(named)
     assert isinstance(rest, Composite) and isinstance(table, Ref)
     if callee.cls is functools.partial:
+        if any(is_placeholder(t, part) for part in rest.parts):
+            raise _opaque("a partial with a Placeholder")
         return call(
             t, first, [*rest.parts, *args], {**containers.all_entries(t, t.record(table)), **kwargs}
         )
@@ -268,7 +281,8 @@ def _instantiate(
         return None
     instance = new_exception(t, cls, args) if is_exception else t.allocate(Record(cls))
     if not isinstance(initialiser, Ref) or not t.holds(initialiser, FunctionType):
-        return instance if not kwargs and (is_exception or (is_default and not args)) else None
+        only_keeps_args = is_exception and isinstance(initialiser, Const)
+        return instance if not kwargs and (only_keeps_args or (is_default and not args)) else None
     frame = _inline(t, initialiser, [instance, *args], kwargs)
     # The caller holds the instance meanwhile, and drops what `__init__` returns.
     t.state.push(instance)

@@ -27,12 +27,15 @@ from .calls import polyfill
 _TAKERS = (heapq.heappop, heapq.heappushpop, heapq.heapreplace)
 
 
+def _is_listed_first(cls: type, t: Tracer, source: Value) -> bool:
+    if not (iteration.is_stepwise(t, source) or t.holds(source, Cursor)):
+        return False
+    takes_entries = issubclass(cls, dict) and iteration.is_mapping(t, source)
+    return not takes_entries and not in_graph.is_plain(t, source)
+
+
 def _construct(cls: type, t: Tracer, /, *args: Value, **kwargs: Value) -> Result | None:
-    if (
-        args
-        and (iteration.is_stepwise(t, args[0]) or t.holds(args[0], Cursor))
-        and not in_graph.is_plain(t, args[0])
-    ):
+    if args and _is_listed_first(cls, t, args[0]):
         return polyfill(t, polyfills.with_list, Const(cls), *args, **kwargs)
     data = list(args)
     if cls is defaultdict and args:

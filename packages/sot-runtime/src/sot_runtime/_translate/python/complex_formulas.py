@@ -14,8 +14,8 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
+from ..core.muting import muted
 from ..core.numbers import choose, compute
-from ..core.probing import muted
 from ..core.stops import Raises
 from ..core.tracer import Tracer
 from ..core.values import Const, Value

@@ -58,6 +58,14 @@ def external(t: Tracer, value: Unread) -> Ref:
     return ref
 
 
+def instance_dict(t: Tracer, symbol: Symbol) -> Ref:
+    """Where an outside object keeps its attributes."""
+    table = t.read(t.inputs.instance_dict(symbol))
+    if not isinstance(table, Ref) or not t.holds(table, dict):
+        raise Break("opaque-attribute", f"this object's __dict__ is a {t.class_of(table).__name__}")
+    return table
+
+
 # Entries
 
 

@@ -19,6 +19,10 @@ _STRUCTURED = (
 def is_simple_exception(cls: type) -> bool:
     if not issubclass(cls, BaseException) or issubclass(cls, _STRUCTURED):
         return False
+    if issubclass(cls, StopIteration) and cls.__init__ is not StopIteration.__init__:
+        return False  # only that sets its `value`
+    if any(getattr(cls, name) is not getattr(BaseException, name) for name in FIELDS):
+        return False
     return cls.__new__ is builtin_base(cls).__new__
 
 

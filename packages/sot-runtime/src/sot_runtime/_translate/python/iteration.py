@@ -21,6 +21,7 @@ from ..core.suspensions import Suspension
 from ..core.tracer import Tracer
 from ..core.values import (
     INT,
+    NULL,
     Composite,
     Const,
     Cursor,
@@ -31,12 +32,14 @@ from ..core.values import (
     constant,
     is_array,
     is_tuple,
+    scalar_type,
     tuple_of,
 )
 from . import accessors, complex_rules, containers, picking
 
 MAX_UNROLLED = 64  # items of Python structure
 MAX_UNROLLED_TRIPS = 32  # of a loop that could also stay a loop
+ANY_ITERATOR: type = type(iter({}))  # stands for the class of any that compiled code makes
 _TABLES = (defaultdict, Counter, OrderedDict)
 DICT_VIEWS: dict[str, type] = {
     name: type(getattr({}, name)()) for name in ("keys", "values", "items")
@@ -100,6 +103,13 @@ def item_at(t: Tracer, sequence: Value, index: Value) -> Value:
     return in_graph.result_of(t, symbol, lambda sample: sample[0], [sequence], {})
 
 
+def range_parts(t: Tracer, span: Composite) -> list[Value]:
+    parts = list(map(t.read, span.parts))
+    if not all(map(scalar_type, parts)):
+        raise Break("opaque-iterator", "this range goes beyond 64 bits")
+    return parts
+
+
 def range_length(t: Tracer, start: Value, stop: Value, step: Value) -> Value:
     rising = compute(t, "gt", step, 0)
     span = choose(t, rising, compute(t, "sub", stop, start), compute(t, "sub", start, stop))
@@ -114,7 +124,7 @@ def iterate(t: Tracer, value: Value) -> Value:
     if t.holds(value, Cursor):
         return value
     if isinstance(value, Composite) and value.cls is range:
-        return cursor(t, "range", *map(t.read, value.parts))
+        return cursor(t, "range", *range_parts(t, value))
     if is_sequence(t, value) and not isinstance(value, Opaque):
         return cursor(t, "forward", value, Const(0))
     if is_sequence(t, value):
@@ -149,7 +159,7 @@ def _real_iterator(t: Tracer, value: Value, table: Ref | None, view: str) -> Val
         pairs = TupleKind(tuple, (keys, values))
         known = known if view == "values" else ListKind(keys if view == "keys" else pairs)
     t.graph.kinds[symbol] = known
-    return Opaque(symbol, type(iter({})))  # nothing tells the builtin iterators apart here
+    return Opaque(symbol, ANY_ITERATOR)
 
 
 def suspension_of(t: Tracer, value: Value) -> Suspension | None:
@@ -187,10 +197,15 @@ def is_iterable(t: Tracer, value: Value) -> bool:
     return known or is_native_iterator(t, value) or is_stepwise(t, value)
 
 
+def is_mapping(t: Tracer, value: Value) -> bool:
+    """Whether a dict that is made from `value` takes its entries, and not what iterating gives."""
+    return t.inputs.class_attribute(t.class_of(value), "keys") is not NULL
+
+
 def fixed_length(t: Tracer, value: Value) -> Value | None:
-    """The length of an iterable that cannot grow while it is iterated."""
+    """The length of a range or a sequence."""
     if isinstance(value, Composite) and value.cls is range:
-        return range_length(t, *map(t.read, value.parts))
+        return range_length(t, *range_parts(t, value))
     return length_of(t, value) if is_sequence(t, value) else None
 
 
@@ -201,7 +216,7 @@ def _completed(record: Record, entries: dict[object, Value]) -> Record:
 def iterate_backward(t: Tracer, value: Value) -> Value | None:
     """`reversed(value)`."""
     if isinstance(value, Composite) and value.cls is range:
-        start, stop, step = map(t.read, value.parts)
+        start, stop, step = range_parts(t, value)
         before, count = compute(t, "sub", start, step), range_length(t, start, stop, step)
         last = compute(t, "add", before, compute(t, "mul", count, step))
         return cursor(t, "range", last, before, compute(t, "neg", step))

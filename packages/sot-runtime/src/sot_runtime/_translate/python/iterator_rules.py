@@ -45,7 +45,7 @@ from .iteration import cursor, is_stepwise, known_items
 from .operators import truth
 
 _ZERO, _ONE, _EMPTY = Const(0), Const(1), tuple_of()
-_NOT_GIVEN = Const(polyfills.NOTHING)
+_NOT_GIVEN = Const(polyfills.NotGiven)
 
 
 def _start(t: Tracer, generator: Any, iterables: tuple[Value, ...], *args: Value) -> Result | None:
@@ -231,7 +231,7 @@ def _dict(t: Tracer, source: Value = _EMPTY, /, **named: Value) -> Result | None
     if isinstance(source, Ref) and t.holds(source, dict):
         return containers.new_dict(t, containers.all_entries(t, t.record(source)) | named)
     if (items := known_items(t, source)) is None:
-        return None if user_hook(t, source, "keys") else _listing(dict, t, source, **named)
+        return None if iteration.is_mapping(t, source) else _listing(dict, t, source, **named)
     pairs = [pair.parts for pair in map(t.read, items) if is_tuple(pair) and len(pair.parts) == 2]
     if len(pairs) < len(items):
         return None
@@ -324,16 +324,18 @@ translates(max)(partial(_extreme, max))
 translates(min)(partial(_extreme, min))
 
 
-def _is_python_float(value: Value) -> bool:
+def _may_be_python(value: Value, kinds: str) -> bool:
     type_ = scalar_type(value)
-    maybe = type_ is not None and arithmetic.tag_of(value) is not TRUE
-    return maybe and type_ is not None and type_.dtype.kind == "f"
+    return type_ is not None and type_.dtype.kind in kinds and arithmetic.tag_of(value) is not TRUE
 
 
 @translates(sum)
 def _sum(t: Tracer, iterable: Value, /, start: Value = _ZERO) -> Result | None:
     heap, items = t.state.heap, _numeric_items(t, iterable)
-    compensated = polyfills.SUM_IS_COMPENSATED and any(map(_is_python_float, items or ()))
+    kinds = "fib" if _may_be_python(start, "f") else "f"
+    compensated = polyfills.SUM_IS_COMPENSATED and any(
+        _may_be_python(x, kinds) for x in items or ()
+    )
     arrays = any(map(is_array, items or ()))  # each addition needs an exit of its own
     if items and not (compensated or arrays):
         total: Value | None = start

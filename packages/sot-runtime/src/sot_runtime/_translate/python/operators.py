@@ -53,10 +53,15 @@ def dict_length(t: Tracer, table: Ref) -> Value:
     return Const(len(containers.all_entries(t, t.record(table))))
 
 
+def _is_always_true(fixture: object) -> bool:
+    """Of a function or a class, unless a metaclass has a say."""
+    return type(fixture) is type or (not isinstance(fixture, type) and callable(fixture))
+
+
 def truth(t: Tracer, value: Value) -> Value:
     """`bool(value)`."""
     value = t.read(value)
-    if isinstance(value, Const) and (in_graph.is_plain(t, value) or callable(value.value)):
+    if isinstance(value, Const) and (in_graph.is_plain(t, value) or _is_always_true(value.value)):
         return Const(bool(value.value))
     if scalar_type(value) is not None:
         return numbers.convert(t, value, bool)
@@ -149,9 +154,11 @@ def _on_sequences(t: Tracer, name: str, a: Value, b: Value) -> Value | None:
     return equal if name == "eq" else numbers.compute(t, "not", equal)
 
 
-def _is_instance(t: Tracer, value: Value) -> bool:
+def _is_instance(t: Tracer, value: Value, name: str) -> bool:
+    """Whether the class of `value` may define the operator `name` in Python."""
     if is_tuple(value):
-        return any(user_hook(t, value, f"__{name}__") for name in arithmetic.UFUNCS)
+        forms = (name, _MIRRORED[name]) if name in _MIRRORED else (name, f"r{name}", f"i{name}")
+        return any(user_hook(t, value, f"__{form}__") for form in forms)
     return isinstance(value, Ref) and t.record(value).cls not in (list, dict, tuple, Cursor)
 
 
@@ -203,6 +210,12 @@ def _on_dicts(t: Tracer, a: Value, b: Value) -> Value | None:
     return containers.new_dict(t, first | second)
 
 
+def _has_reflected_sum(t: Tracer, value: Value) -> bool:
+    """Python tries that before it joins sequences, even for `+=`."""
+    cls = t.class_of(value)
+    return cls not in (list, tuple) and class_attribute(t, cls, "__radd__") is not NULL
+
+
 def binary(name: str, in_place: bool, t: Tracer, a: Value, b: Value, /) -> Result | None:
     if isinstance(a, Const) and isinstance(b, Const):
         is_union = name == "or" and all(
@@ -214,8 +227,12 @@ def binary(name: str, in_place: bool, t: Tracer, a: Value, b: Value, /) -> Resul
             raise Raises
         if t.class_of(b if is_none(a) else a) in (bool, int, float):
             return Const(name == "ne")
-    if _is_instance(t, a) or (_is_instance(t, b) and not t.holds(a, list)):
+    if _is_instance(t, a, name) or (_is_instance(t, b, name) and not t.holds(a, list)):
         return _on_instances(t, name, in_place, a, b)
+    if in_place and name == "add" and t.holds(a, list) and _has_reflected_sum(t, b):
+        if scalar_type(b) or t.class_of(b) is np.ndarray:
+            return None  # NumPy makes an array, and leaves the list as it is
+        raise Break("opaque-operand", f"a {t.class_of(b).__name__} is added to a list")
     if in_place and isinstance(a, Ref):
         if (name, t.class_of(a)) in (("add", list), ("or", dict)):
             done = call_method(t, a, "extend" if name == "add" else "update", [b], {})

@@ -5,14 +5,20 @@ frames are hidden from the user's tracebacks.
 """
 
 import operator
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 __sot_hidden__ = True
 
 Function = Callable[..., Any]
-NOTHING: Any = ...  # stands for an argument that was not given
 SUM_IS_COMPENSATED = sum([1.0, 1e100, 1.0, -1e100]) == 2.0
+_CLOSE_GIVES_RESULT = sys.version_info >= (3, 13)
+
+
+class NotGiven:
+    """The class itself stands for an argument that was left out."""
+
 
 # Consumers
 
@@ -46,11 +52,11 @@ def extended(items: list[Any], iterable: Iterable[Any]) -> list[Any]:
 
 
 def first_items(iterable: Iterable[Any], count: int) -> tuple[Any, ...]:
-    items = []
+    items: list[Any] = []
     for item in iterable:
+        if len(items) == count:  # from 3.14, unpacking a longer tuple would also tell its length
+            raise ValueError(f"too many values to unpack (expected {count})")
         items.append(item)
-        if len(items) == count:
-            break
     return tuple(items)
 
 
@@ -85,7 +91,7 @@ def extreme(original: Function, iterable: Iterable[Any], key: Function | None, d
     for best in iterator:  # noqa: B007
         break
     else:
-        return original(()) if default is NOTHING else default
+        return original(()) if default is NotGiven else default
     score = best if key is None else key(best)
     for item in iterator:
         other = item if key is None else key(item)
@@ -110,7 +116,7 @@ def sort(items: list[Any], key: Function | None, reverse: bool) -> None:
 
 def reduce(original: Function, function: Function, iterable: Iterable[Any], total: Any) -> Any:
     iterator = iter(iterable)
-    if total is NOTHING:
+    if total is NotGiven:
         for total in iterator:  # noqa: B007
             break
         else:
@@ -376,9 +382,11 @@ def call_method(call: tuple[Any, ...], kwargs: dict[str, Any], owner: Any) -> An
 # Generators
 
 
-def close(generator: Any) -> None:
+def close(generator: Any) -> Any:
     try:
         generator.throw(GeneratorExit())
-    except (GeneratorExit, StopIteration):
-        return
+    except GeneratorExit:
+        return None
+    except StopIteration as stop:
+        return stop.value if _CLOSE_GIVES_RESULT else None
     raise RuntimeError("generator ignored GeneratorExit")

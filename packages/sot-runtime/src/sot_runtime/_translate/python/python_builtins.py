@@ -37,7 +37,7 @@ def _len(t: Tracer, value: Value, /) -> Result | None:
     if iteration.is_sequence(t, value):
         return iteration.length_of(t, value)
     if isinstance(value, Composite) and value.cls is range:
-        return iteration.range_length(t, *map(t.read, value.parts))
+        return iteration.range_length(t, *iteration.range_parts(t, value))
     if isinstance(value, Composite) and value.cls in DICT_VIEWS.values():
         value = value.parts[0]
     if isinstance(value, Ref) and t.holds(value, dict):
@@ -70,33 +70,34 @@ def _slice(t: Tracer, /, *args: Value) -> Value | None:
     return Composite(slice, parts) if 1 <= len(args) <= 3 else None
 
 
-def _is_subclass(t: Tracer, cls: type, classes: Value) -> bool | None:
-    """None where the check would run the user's code."""
+def _is_subclass(t: Tracer, cls: type, classes: Value, hook: str) -> bool | None:
+    """None where the metaclass's `hook` would run the user's code."""
     classes = t.read(classes)
     if is_tuple(classes):
-        answers = [_is_subclass(t, cls, part) for part in classes.parts]
+        answers = [_is_subclass(t, cls, part, hook) for part in classes.parts]
         return None if None in answers else any(answers)
     if not isinstance(classes, Const) or cls is Cursor:
         return None
-    checker = class_entry(type(classes.value), "__instancecheck__")
-    if checker is ABCMeta.__instancecheck__:
+    checker = class_entry(type(classes.value), hook)
+    if checker is vars(ABCMeta)[hook]:
         return t.inputs.require_subclass(cls, classes.value)
     if isinstance(classes.value, UnionType):
-        return _is_subclass(t, cls, constant(classes.value.__args__))
-    return classes.value in cls.__mro__ if checker is vars(type)["__instancecheck__"] else None
+        return _is_subclass(t, cls, constant(classes.value.__args__), hook)
+    return classes.value in cls.__mro__ if checker is vars(type)[hook] else None
 
 
 @translates(isinstance)
 def _isinstance(t: Tracer, value: Value, classes: Value, /) -> Value | None:
     cls = t.class_of(value)
-    answer = _is_subclass(t, cls, classes)
+    answer = _is_subclass(t, cls, classes, "__instancecheck__")
     return Const(answer) if answer or (answer is not None and has_own_class(t, cls)) else None
 
 
 @translates(issubclass)
 def _issubclass(t: Tracer, cls: Value, classes: Value, /) -> Value | None:
-    is_class = isinstance(cls, Const) and isinstance(cls.value, type)
-    answer = _is_subclass(t, cls.value, classes) if isinstance(cls, Const) and is_class else None
+    if not isinstance(cls, Const) or not isinstance(cls.value, type):
+        return None
+    answer = _is_subclass(t, cls.value, classes, "__subclasscheck__")
     return None if answer is None else Const(answer)
 
 
@@ -129,7 +130,7 @@ for _function in (str, repr, format):
 
 @translates(type)
 def _type(t: Tracer, value: Value, /) -> Value | None:
-    return None if (cls := t.class_of(value)) is Cursor else Const(cls)
+    return None if (cls := t.class_of(value)) in (Cursor, iteration.ANY_ITERATOR) else Const(cls)
 
 
 @translates(callable)

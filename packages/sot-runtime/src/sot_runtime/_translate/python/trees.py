@@ -50,7 +50,7 @@ def storage_of(t: Tracer, layer: Ref) -> Ref:
     """What holds a layer's attributes."""
     record = t.record(layer)
     if record.external and record.symbol is not None:
-        return containers.external(t, t.inputs.instance_dict(record.symbol))
+        return containers.instance_dict(t, record.symbol)
     return layer
 
 
