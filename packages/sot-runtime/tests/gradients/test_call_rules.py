@@ -4,15 +4,18 @@ Many only serve arguments that the translator leaves to NumPy, which a program s
 """
 
 import cmath
+import contextlib
 import copy
 import math
 import operator
+import warnings
 
 import numpy as np
 import pytest
 from finite_differences import slope
 from test_rules import operands
 
+from sot_runtime import GraphBreakError
 from sot_runtime._grad.running import CALL_RULES, Note, Shadows, Site, apply_custom
 from sot_runtime._grad.running.elementwise import OPERATORS
 from sot_runtime._grad.running.moving import UPDATERS, as_function
@@ -74,7 +77,7 @@ np.fill_diagonal .fill: S, s
 np.put_along_axis: x, i, s, 0
 .at: np.add, A, i, v | np.subtract, x, i, s
 np.einsum: "ij,j", A, v | "ii,...i->...", S, B | "i,j", z, x
-np.tensordot: T, B, 1 | T, A, ((1, 2), (0, 1))
+np.tensordot: T, B, np.int64(1) | T, A, ((1, 2), (0, 1))
 np.dot .dot np.matmul operator.matmul: T, B | x, A | z, z * y
 np.inner np.vecdot np.linalg.vecdot np.cross np.linalg.cross: A, v
 np.outer np.vdot np.kron np.convolve: z, z * y | x, y
@@ -91,7 +94,7 @@ np.linalg.norm: x, 3 | A, "nuc" | A, -2 | z, 1 | T, None, (1, 2)
 np.polyfit: x, y, 2
 np.fft.fft np.fft.ifft np.fft.rfft np.fft.irfft: x | A, 4, 0, "ortho" | x, 9
 np.fft.fft2 np.fft.ifft2 np.fft.rfft2 np.fft.irfft2: A | A, (4, 5), (0, 1), "forward"
-np.fft.fftn np.fft.ifftn np.fft.rfftn np.fft.irfftn: T
+np.fft.fftn np.fft.ifftn np.fft.rfftn np.fft.irfftn: T | T, (-1, 4), (0, 1)
 np.fft.fftfreq np.fft.rfftfreq: 6, s
 _machine.array_of_numbers: [x[0], x[1]], 12
 _machine.joined_arrays: [x, y], 12, 2, 1, True | [x, v], 12, 1, 0, False
@@ -110,16 +113,42 @@ def samples():
         yield callee, ("s, t" if ufunc.nin == 2 else "s") if is_real else "z[0]"
 
 
-def weights_for(result):
-    rng = np.random.default_rng(0)
+def weights_for(result, seed=0):
+    rng = np.random.default_rng(seed)
     draw = lambda like: rng.normal(size=np.shape(like))  # noqa: E731
     return [draw(each) + (1j * draw(each) if np.iscomplexobj(each) else 0) for each in result]
 
 
+def evaluated(arguments, as_complex=False):
+    given = operands(5, 3)
+    if as_complex:
+        given |= {name: x + 0.4j * np.cos(9 * x) for name, x in given.items() if leaves(x)}
+    return eval(f"[{arguments}]", MODULES | given | {"z": given["x"] + 1j * given["y"]})
+
+
+def takes_complex_numbers(callee, arguments):
+    with warnings.catch_warnings(action="error"):
+        try:
+            as_function(callee)(*evaluated(arguments, as_complex=True))
+        except (TypeError, ValueError, Warning):
+            return False
+    return True
+
+
 @pytest.mark.parametrize(("callee", "arguments"), list(samples()))
 def test_a_rule(callee, arguments):
-    given = operands(5, 3)
-    args = eval(f"[{arguments}]", MODULES | given | {"z": given["x"] + 1j * given["y"]})
+    check_rule(callee, evaluated(arguments))
+
+
+@pytest.mark.parametrize(
+    ("callee", "arguments"), [each for each in samples() if takes_complex_numbers(*each)]
+)
+def test_a_rule_is_right_for_complex_numbers_or_refuses_them(callee, arguments):
+    with contextlib.suppress(GraphBreakError):
+        check_rule(callee, evaluated(arguments, as_complex=True))
+
+
+def check_rule(callee, args):
     written = tuple(callee in UPDATERS and i == (callee == "at") for i in range(len(args)))
 
     def results(*args):
@@ -140,7 +169,8 @@ def test_a_rule(callee, arguments):
     for position, arg in enumerate(args):
         if not leaves(arg):
             continue
-        (direction,) = weights_for([np.concatenate(arg, None) if isinstance(arg, list) else arg])
+        # A direction that equalled the weights would hide a missing conjugate.
+        (direction,) = weights_for([np.concatenate(arg, None) if type(arg) is list else arg], 1)
         parts = np.split(direction.ravel(), np.cumsum([np.size(x) for x in leaves(arg)]))
         found = sum(
             np.vdot(shadows.take(x), part).real

@@ -187,6 +187,8 @@ COMPLEX = [
 for k in range(1, 40):
     z[k % 3] = np.exp(z[k % 2] * complex(s, t) / 4) * np.sqrt(z[2] + 1) / 2 + x[k % 3]
 z""",
+    "Z = T + 1j * T[::-1]; (A * 1j + 1) @ Z.mT + (Z @ (v + 1j))[..., None] + (x * 1j) @ Z[0] @ Z[1].T",
+    "w, V = np.linalg.eigh(S + 1j * (S - S.T)); abs(V) * w + np.sinc(x + 1j * y)",
     "z = x * 1j; z.real = y; z.imag *= s; np.where(mask, z, 1j) * np.real(z) * np.imag(z)",
 ]
 

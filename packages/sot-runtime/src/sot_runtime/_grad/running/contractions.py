@@ -63,9 +63,7 @@ def _tensordot(g: Any, y: Any, a: Any, b: Any, axes: Any = 2) -> Sequence[Any]:
         list(string.ascii_lowercase[: np.ndim(a)]),
         list(string.ascii_uppercase[: np.ndim(b)]),
     )
-    ours, theirs = (
-        (range(-axes, 0), range(axes)) if isinstance(axes, int) else map(np.atleast_1d, axes)
-    )
+    ours, theirs = map(np.atleast_1d, axes) if np.iterable(axes) else (range(-axes, 0), range(axes))
     for i, j in zip(ours, theirs, strict=True):
         right[j] = left[i]
     output = "".join(c for c in (*left, *right) if (c in left) != (c in right))

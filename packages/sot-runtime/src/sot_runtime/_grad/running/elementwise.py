@@ -129,7 +129,7 @@ def _nan_to_num(
 
 @pulls_back(np.sinc)
 def _sinc(g: Any, y: Any, x: Any) -> Sequence[Any]:
-    return [g * np.where(x == 0, 0, (np.cos(np.pi * x) - y) / x)]
+    return [g * np.conj(np.where(x == 0, 0, (np.cos(np.pi * x) - y) / x))]
 
 
 @pulls_back(np.linspace)
@@ -150,15 +150,15 @@ def _polyval(g: Any, y: Any, p: Any, x: Any) -> Sequence[Any]:
 def _logspace(
     g: Any, y: Any, start: Any, stop: Any, num: int = 50, endpoint: bool = True
 ) -> Sequence[Any]:
-    return _linspace(g * y * math.log(10), y, start, stop, num, endpoint)
+    return _linspace(g * np.conj(y) * math.log(10), y, start, stop, num, endpoint)
 
 
 @pulls_back(np.geomspace)
 def _geomspace(
     g: Any, y: Any, start: Any, stop: Any, num: int = 50, endpoint: bool = True
 ) -> Sequence[Any]:
-    by_start, by_stop = _linspace(g * y, y, start, stop, num, endpoint)
-    return by_start / start, by_stop / stop
+    by_start, by_stop = _linspace(g * np.conj(y), y, start, stop, num, endpoint)
+    return by_start / np.conj(start), by_stop / np.conj(stop)
 
 
 @pulls_back(np.vander)

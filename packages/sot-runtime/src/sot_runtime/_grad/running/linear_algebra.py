@@ -98,9 +98,11 @@ def _cholesky(g: Any, y: Any, a: Any, *, upper: bool = False) -> Sequence[Any]:
 @pulls_back(np.linalg.eigh)
 def _eigh(g: Any, y: Any, a: Any, UPLO: str = "L") -> Sequence[Any]:
     values, vectors = y
-    inner = _over_gaps(values, _adjoint(vectors) @ g[1]) + g[0][..., None] * np.eye(
-        values.shape[-1]
-    )
+    moved = _adjoint(vectors) @ g[1]
+    by_phase, noise = np.diagonal(moved, 0, -2, -1).imag, np.sqrt(np.finfo(values.dtype).eps)
+    if np.any(abs(by_phase) > noise * abs(moved).max(initial=0)):  # the phases are arbitrary
+        raise NotCovered
+    inner = _over_gaps(values, moved) + g[0][..., None] * np.eye(values.shape[-1])
     return [_from_triangle(vectors @ inner @ _adjoint(vectors), UPLO)]
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from sot_runtime._native import _machine
 
 from .shadows import Array
-from .table import Callee, NotCovered, pulls_back
+from .table import Callee, NotCovered, pulls_back, require_real
 
 _COPYING_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
@@ -150,6 +150,7 @@ def _by_value(
     """Each result is one of a vector's elements. Those that are equal share its adjoint."""
     if np.ndim(items) != 1 or np.asarray(kth).dtype.kind in "fb":
         raise NotCovered
+    require_real(items)
     values, places, counts = np.unique(items, return_inverse=True, return_counts=True)
     totals = np.bincount(np.searchsorted(values, np.ravel(y)), np.ravel(g), len(values))
     return [(totals / counts)[places]]

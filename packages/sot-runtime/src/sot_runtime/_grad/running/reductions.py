@@ -72,8 +72,8 @@ def _average(g: Any, y: Any, a: Any, axis: Any = None, weights: Any = None) -> S
         return _mean(g, y, a, axis)
     if np.shape(weights) != np.shape(a):
         raise NotCovered
-    share = aligned(g, a, axis, False) / np.sum(weights, axis, keepdims=True)
-    return share * weights, None, share * (a - aligned(y, a, axis, False))
+    share = aligned(g, a, axis, False) / np.conj(np.sum(weights, axis, keepdims=True))
+    return share * np.conj(weights), None, share * np.conj(a - aligned(y, a, axis, False))
 
 
 @pulls_back(np.var, "var")

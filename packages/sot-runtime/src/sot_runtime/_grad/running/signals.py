@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .shadows import Array
-from .table import pulls_back
+from .table import NotCovered, pulls_back
 
 _OPPOSITE_NORMS = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 
@@ -39,7 +39,12 @@ def _transforms(
 ) -> Sequence[Any]:
     axes = list(axes or usual or range(-(np.ndim(a) if s is None else len(s)), 0))
     names = [*[name.replace("r", "")] * (len(axes) - 1), name]
-    steps = list(zip(names, [None] * len(axes) if s is None else s, axes, strict=True))
+    if s is None:
+        s = [None] * len(axes)
+    elif len({axis % np.ndim(a) for axis in axes}) < len(axes):  # its length changes on the way
+        raise NotCovered
+    s = [np.shape(a)[axis] if n == -1 else n for n, axis in zip(s, axes, strict=True)]
+    steps = list(zip(names, s, axes, strict=True))
     for each, n, axis in reversed(steps) if name == "irfft" else steps:
         g = _along(each, g, np.shape(a)[axis], n, axis, norm)
     return [g]
@@ -61,4 +66,4 @@ def _convolve(g: Any, y: Any, a: Any, v: Any, mode: str = "full") -> Sequence[An
 
 @pulls_back(np.fft.fftfreq, np.fft.rfftfreq)
 def _frequencies(g: Any, y: Any, n: int, d: Any = 1.0) -> Sequence[Any]:
-    return None, -g * y / d
+    return None, -g * np.conj(y / d)
