@@ -10,16 +10,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 QUICKSTART = "pip install ./packages/* && python examples/quickstart.py"
 SESSIONS = (
-    *(
-        "lint",
-        "types",
-        "symbolic",
-        "guards",
-        "infermeta",
-        "sir",
-        "runtime",
-        "mpi",
-    ),  # as plain `nox`
+    # The first line is what plain `nox` runs.
+    *("lint", "types", "symbolic", "guards", "infermeta", "sir", "runtime", "mpi"),
     *("newest", "slow", "cuda", "dask", "oldest-numpy", "dist"),
 )
 

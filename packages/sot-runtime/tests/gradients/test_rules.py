@@ -13,6 +13,8 @@ from sot_infermeta import OpCategory, all_ops
 from sot_runtime._grad.activity import CARRYING_OPS
 from sot_runtime._grad.partials import PARTIALS, SPECIAL_PARTIALS
 from sot_runtime._grad.rules import CONSTANT_OPS, RULES
+from sot_runtime._translate.core.registry import FUNCTIONS, Rule, Rules
+from sot_runtime._translate.core.values import Traced
 
 NAMES = {"np": np, "math": math, "cmath": cmath, "special": special, "mixed": mixed, "sot": sot}
 
@@ -187,7 +189,8 @@ COMPLEX = [
 for k in range(1, 40):
     z[k % 3] = np.exp(z[k % 2] * complex(s, t) / 4) * np.sqrt(z[2] + 1) / 2 + x[k % 3]
 z""",
-    "Z = T + 1j * T[::-1]; (A * 1j + 1) @ Z.mT + (Z @ (v + 1j))[..., None] + (x * 1j) @ Z[0] @ Z[1].T",
+    "Z = T + 1j * T[::-1]; (A * 1j + 1) @ Z.mT + (Z @ (v + 1j))[..., None]"
+    " + (x * 1j) @ Z[0] @ Z[1].T",
     "w, V = np.linalg.eigh(S + 1j * (S - S.T)); abs(V) * w + np.sinc(x + 1j * y)",
     "z = x * 1j; z.real = y; z.imag *= s; np.where(mask, z, 1j) * np.real(z) * np.imag(z)",
 ]
@@ -211,6 +214,17 @@ def test_a_power_of_single_precision_scalars():
     assert found == pytest.approx((12, 8 * math.log(2)))
 
 
+@pytest.mark.parametrize(("op", "plain"), [("py_min", min), ("py_max", max)])
+def test_ops_that_the_translator_emits_only_for_ints(monkeypatch, op, plain):
+    def emit(t, a, b):
+        return Traced(t.emit(op, t.operand(a), t.operand(b)))
+
+    monkeypatch.setitem(FUNCTIONS, id(plain), Rules([Rule(emit, lazy=False, fallback=False)]))
+    by_both = sot.grad(lambda a, b: 3 * plain(a, b), (0, 1))
+    assert by_both(1.0, 2.0) == by_both(2.0, 1.0)[::-1] == ((3, 0) if plain is min else (0, 3))
+    assert by_both(2.0, 2.0) == (1.5, 1.5)
+
+
 def test_every_op_has_a_rule_or_needs_none():
     views = {op.name for op in all_ops() if op.category is OpCategory.VIEW}
     groups = [
@@ -218,5 +232,6 @@ def test_every_op_has_a_rule_or_needs_none():
         CONSTANT_OPS,
         {*CARRYING_OPS, "call"},
         {*views, "read_only", "reinterpret"},
+        {"fetch"},  # no translation has one
     ]
     assert sorted(name for group in groups for name in group) == [op.name for op in all_ops()]

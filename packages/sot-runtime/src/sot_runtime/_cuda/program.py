@@ -14,11 +14,7 @@ from sot_runtime._options import Options
 from sot_runtime._queries import is_array
 from sot_runtime._walk.steps import Step
 from sot_runtime._walk.walker import Walker
-from sot_sir import (
-    Statement,
-    StatementIR,
-    StatementIRFactory,
-)
+from sot_sir import Statement, StatementIR, StatementIRFactory
 
 from .codegen import ptx
 from .replay import Replayer, may_replay
@@ -82,9 +78,7 @@ class Program(Walker):
                 if isinstance(outcome, _machine.Exit):
                     return outcome
                 if outcome is not None:
-                    for slot in self._owned(self._owning - self._flow.live_in[outcome]):
-                        values[slot] = None
-                    block = self._ir.block(outcome)
+                    block = self._skip_to(outcome, values)
                     continue
             replayer.arrive(block, values)
             following, outcome = self._run_block(block, values, session)

@@ -16,7 +16,7 @@ from sot_infermeta import Effect, OpCategory, Refused
 from sot_runtime._lower.kernels import FloatPolicy
 from sot_runtime._lower.kernels.nest import statements_of
 from sot_runtime._queries import is_array, type_of
-from sot_runtime._walk.steps import Step, Thrown, bound, error_modes, placeholder
+from sot_runtime._walk.steps import Step, Thrown, bound, error_modes, undefined
 from sot_sir import (
     ApiStatement,
     Block,
@@ -84,8 +84,7 @@ class StepMaker:
         if name == "poll" and statement.attr("revalidate", False):
             return _revalidate
         if name == "undefined":
-            slot, (result,) = self._slots[statement.outputs[0]], statement.outputs
-            return lambda values: values.__setitem__(slot, placeholder(result))
+            return undefined(statement.outputs[0], self._slots)
         if name == "check_disjoint":
 
             def check_disjoint(values: list[Any]) -> None:

@@ -118,9 +118,7 @@ class Program(Walker):
                 if loop.is_due(values, walked[label], widest[label]):
                     if not isinstance(outcome := loop.run(values), int):
                         return outcome
-                    for slot in self._owned(self._owning - self._flow.live_in[outcome]):
-                        values[slot] = None
-                    before, block = label, self._ir.block(outcome)
+                    before, block = label, self._skip_to(outcome, values)
                     continue
             run.widest = 0
             following, result = self._run_block(block, values, traffic.cursor)

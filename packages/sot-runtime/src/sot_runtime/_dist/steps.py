@@ -11,7 +11,7 @@ from sot_infermeta import Effect, Refused, Sharding
 from sot_runtime._lower.kernels import FloatPolicy
 from sot_runtime._options import Options
 from sot_runtime._queries import is_array, type_of
-from sot_runtime._walk.steps import Step, Thrown, bound, placeholder
+from sot_runtime._walk.steps import Step, Thrown, bound, undefined
 from sot_sir import (
     ApiStatement,
     CallStatement,
@@ -70,8 +70,7 @@ class StepMaker:
         if name == "call":
             return self._call(statement, statement.attr("keywords", ()), None)
         if name == "undefined":
-            slot, (result,) = self._slots[statement.outputs[0]], statement.outputs
-            return lambda values: values.__setitem__(slot, placeholder(result))
+            return undefined(statement.outputs[0], self._slots)
         rule, plain = RULES[name], self._plain(statement)
         if rule is Way.CREATES:
             return self._creating(statement, plain)

@@ -9,7 +9,6 @@ from sot_runtime._grad_markers import WATCH
 from sot_runtime._queries import closure, is_array, is_object, op_name, type_of
 from sot_sir import Statement, Symbol
 
-from .calls import describe_call
 from .memory import Memory, is_view, written_by
 from .region import Position, Region
 from .rules import is_constant
@@ -49,7 +48,7 @@ class Activity:
     def passes_derivatives(self, position: Position, statement: Statement) -> bool:
         if is_view(statement) or op_name(statement) == WATCH.name:
             return False
-        if (call := describe_call(statement, self._region.draft.known)) is not None:
+        if (call := self._region.call_of(statement)) is not None:
             is_paused = position in self._region.paused and call.is_fresh
             return not is_paused and not (call.is_fresh and has_constant_result(call.callee))
         if op_name(statement) in CARRYING_OPS:

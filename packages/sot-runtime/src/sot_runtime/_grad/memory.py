@@ -12,7 +12,6 @@ from sot_infermeta import Effect, OpCategory
 from sot_runtime._queries import is_array, is_object, op_name
 from sot_sir import ApiStatement, Statement, Symbol
 
-from .calls import describe_call
 from .draft import attribute
 from .region import Position, Region
 
@@ -100,7 +99,7 @@ class Memory:
     def _shared_bases(self) -> Iterator[tuple[Position, Symbol]]:
         """Joins families, and tells where a base gets a second name by a statement."""
         for position, statement in self._region.statements():
-            call = describe_call(statement, self._region.draft.known)
+            call = self._region.call_of(statement)
             if op_name(statement) in _SHARING_OPS or (call and not call.is_fresh):
                 for base in self._join([*statement.inputs, *statement.outputs]):
                     yield position, base
@@ -140,7 +139,7 @@ class Memory:
         for position, statement in self._region.statements():
             if (target := written_by(statement)) is not None:
                 yield position, self.base(target)
-            elif (call := describe_call(statement, self._region.draft.known)) and call.written:
+            elif (call := self._region.call_of(statement)) and call.written:
                 yield from ((position, base) for base in self._references(call.written))
 
     def _late_first(self, sharing: tuple[Position, Symbol]) -> tuple[bool, int]:
@@ -187,7 +186,7 @@ class Memory:
             is_access = op_name(statement) == "access"
             if is_access and attribute(statement, "name") not in READING_ACCESSES:
                 edited.add(self.family(statement.inputs[0]))
-            elif (call := describe_call(statement, self._region.draft.known)) and not call.is_fresh:
+            elif (call := self._region.call_of(statement)) and not call.is_fresh:
                 edited.update(map(self.family, self._references(statement.inputs)))
         return edited
 

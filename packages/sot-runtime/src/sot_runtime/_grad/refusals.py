@@ -6,10 +6,7 @@ from sot_runtime._where import is_library
 from sot_sir import Statement
 
 from .adjoints import Adjoints
-from .running import (
-    refuse,
-    refuse_unless_zero,
-)
+from .running import refuse, refuse_unless_zero
 from .terms import Term
 
 

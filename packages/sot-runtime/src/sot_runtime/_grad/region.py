@@ -21,6 +21,7 @@ from sot_sir import (
     loop_tree,
 )
 
+from .calls import Call, describe_call
 from .draft import Draft, DraftBlock
 
 
@@ -47,6 +48,8 @@ class Region:
 
     def __init__(self, draft: Draft, watch: ApiStatement) -> None:
         self.draft, self.watch = draft, watch
+        # By the statement's identity, which the entry keeps from being reused.
+        self._calls: dict[int, tuple[Statement, Call | None]] = {}
         self.request: Request = watch.attr("request")
         home = next(b for b in draft.reachable() if any(s is watch for s in b.statements))
         self.start = _split(draft, home, home.statements.index(watch)).label
@@ -143,6 +146,12 @@ class Region:
         for label in self.order if labels is None else labels:
             for index, statement in enumerate(self[label].statements):
                 yield Position(label, index), statement
+
+    def call_of(self, statement: Statement) -> Call | None:
+        """None unless the statement is a call that stays inside the graph."""
+        if id(statement) not in self._calls:
+            self._calls[id(statement)] = statement, describe_call(statement, self.draft.known)
+        return self._calls[id(statement)][1]
 
     def passed(self, label: int) -> list[tuple[Symbol, Symbol]]:
         """The argument and the parameter of each value that a block's jump passes."""

@@ -9,7 +9,6 @@ from sot_infermeta import Effect, get_op
 from sot_runtime._queries import is_array, op_name, type_of
 from sot_sir import ApiStatement, Branch, Jump, Leave, Statement, Symbol, Terminator
 
-from .calls import describe_call
 from .draft import DraftBlock, attribute
 from .memory import READING_ACCESSES, Memory, written_by
 from .region import Region
@@ -86,7 +85,7 @@ class Replay:
         """Whether it does the same on copies of its state, and nothing else."""
         memory, read = self.memory, {self.memory.family(each) for each in self.needed}
         for statement in self.statements:
-            call = describe_call(statement, self.region.draft.known)
+            call = self.region.call_of(statement)
             if call and any(memory.family(each) in read for each in call.written):
                 return False
             if (

@@ -8,7 +8,6 @@ from sot_sir import ApiStatement, Statement
 
 from .activity import Activity
 from .adjoints import Adjoints
-from .calls import describe_call
 from .memory import Memory, is_view, written_by
 from .objects import Objects
 from .refusals import write_refusal
@@ -52,7 +51,7 @@ class Statements:
             a.w.stack = statement.stack
             if self._bypasses_the_layer(position, statement):
                 write_refusal(a, statement, _OTHER_ROUTE, None)
-            if (call := describe_call(statement, self._region.draft.known)) is not None:
+            if (call := self._region.call_of(statement)) is not None:
                 self.objects.reverse_call(a, position, statement, call)
             elif not is_view(statement) and op_name(statement) != WATCH.name:
                 assert isinstance(statement, ApiStatement)

@@ -46,7 +46,12 @@ def bound(kernel: Kernel, statement: ApiStatement, slots: Mapping[Symbol, int]) 
     return run
 
 
-def placeholder(symbol: Symbol) -> object:
+def undefined(symbol: Symbol, slots: Mapping[Symbol, int]) -> Step:
+    slot = slots[symbol]
+    return lambda values: values.__setitem__(slot, _placeholder(symbol))
+
+
+def _placeholder(symbol: Symbol) -> object:
     """A value of the symbol's type, for code on the CPU that takes it without reading it."""
     type_ = type_of(symbol)
     if type_.kind is ValueKind.ARRAY:

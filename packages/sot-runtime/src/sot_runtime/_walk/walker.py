@@ -137,6 +137,12 @@ class Walker:
             for target in end.successors
         ]
 
+    def _skip_to(self, label: int, values: list[Any]) -> Block:
+        """After a loop that ran elsewhere, drop what its edges would have dropped."""
+        for slot in self._owned(self._owning - self._flow.live_in[label]):
+            values[slot] = None
+        return self._ir.block(label)
+
     def _leave(self, snapshot: Snapshot, values: list[Any]) -> _machine.Exit:
         return self._exits(snapshot)(*[values[self._slots[each]] for each in snapshot.values])
 

@@ -64,7 +64,7 @@ def _math(step: Step) -> None:
     _by_partials(step, PARTIALS.get(known) or SPECIAL_PARTIALS.get(name))
 
 
-@derivative("cast", "py_cast", "fetch")
+@derivative("cast", "py_cast")
 def _convert(step: Step) -> None:
     step.add_summed(0, step.thin)
 
