@@ -75,6 +75,14 @@ def test_products_go_to_cublas_in_any_layout(gpu, dtype):
     assert gpu.products == 6
 
 
+@pytest.mark.parametrize("length", [20, 2000])
+def test_a_scan_starts_from_its_first_element(gpu, length):
+    def scans(x, zeros):
+        return np.hypot.accumulate(x), np.signbit(np.cumsum(zeros))
+
+    compare(scans, -rng.random(length), -np.zeros(length), last_bits=LAST_BITS)
+
+
 def test_integer_products_are_reductions(gpu):
     compare(lambda a, b: a @ b, rng.integers(-9, 9, (2, 20, 17)), rng.integers(-9, 9, (17, 19)))
     assert (gpu.products, gpu.launches) == (0, 1)

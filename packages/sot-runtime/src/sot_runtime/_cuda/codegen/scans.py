@@ -42,7 +42,9 @@ def scan_text(ufunc: str, dtype: DType, width: int, only_totals: bool) -> str:
             joined = combine(out.shuffle("up", value, dtype, distance), value)
             value = out.choose(out.less(lane, distance), value, joined, dtype)
             distance *= 2
-        value = combine(carry, value)
+        # A scan starts from its first element, which an identity could change: a sign, for one.
+        is_first = out.integer("icmp eq", position, start if only_totals else 0)
+        value = out.choose(is_first, value, combine(carry, value), dtype)
         if not only_totals:
             with out.when(active):
                 out.store(at(target, index), value, dtype)
