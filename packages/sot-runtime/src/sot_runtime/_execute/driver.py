@@ -165,7 +165,8 @@ class Driver:
     def _continue(self, frames: Frames) -> Any:
         """Hand the frames' values to compiled code. They stay with the frames if there is none."""
         if (cache := self._continuations.get(point := frames.point)) is None:
-            cache = self._continuations[point] = _frames.Cache(GuardTree())
+            # Of two threads that get here, both must use one cache.
+            cache = self._continuations.setdefault(point, _frames.Cache(GuardTree()))
         sizes = list(map(len, frames.slots))
         flat = [value for slots in frames.slots for value in slots]
         frames.slots.clear()

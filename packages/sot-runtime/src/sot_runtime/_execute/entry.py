@@ -48,8 +48,11 @@ def copy_of(function: FunctionType) -> FunctionType:
 
 
 class Entry:
-    def __init__(self, function: FunctionType, options: Options) -> None:
-        self.function, self.options = function, options
+    def __init__(
+        self, function: FunctionType, options: Options, max_versions: int | None = None
+    ) -> None:
+        """`max_versions` takes the place of the driver's usual limit."""
+        self.function, self.options, self._max_versions = function, options, max_versions
         self.cache = _frames.Cache(GuardTree())
         self.journal = Journal(f"{function.__qualname__}()", Where.start_of(function.__code__))
 
@@ -63,8 +66,8 @@ class Entry:
             self.journal.fell_back(f"the compiler could not be loaded: {error!r}", "")
             return _frames.RUN_PLAIN
         driver = make_driver(self.options, self.cache, self.journal)
-        if "__sot_differentiates__" in self.function.__globals__:  # it has no plain form to run
-            driver.max_versions = sys.maxsize
+        if self._max_versions is not None:
+            driver.max_versions = self._max_versions
         # Of two threads that get this far, both must use one driver.
         driver = vars(self).setdefault("_driver", driver)
         vars(self).update(leave=driver.leave, miss=functools.partial(driver.miss, self.function))
@@ -86,9 +89,9 @@ class Entry:
         return twin
 
 
-def entry_for(function: FunctionType, options: Options) -> Entry:
+def entry_for(function: FunctionType, options: Options, max_versions: int | None = None) -> Entry:
     if options.gpu is None:
-        return Entry(function, options)
+        return Entry(function, options, max_versions)
     from .gpu_entry import GpuEntry
 
-    return GpuEntry(function, options)
+    return GpuEntry(function, options, max_versions)

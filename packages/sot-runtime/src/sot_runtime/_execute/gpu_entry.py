@@ -23,8 +23,8 @@ __sot_hidden__ = True
 class GpuEntry(Entry):
     """Its cache stays empty, so that every call is a miss."""
 
-    def __init__(self, function: FunctionType, options: Options) -> None:
-        self._compiled = Entry(function, options)
+    def __init__(self, function: FunctionType, options: Options, max_versions: int | None) -> None:
+        self._compiled = Entry(function, options, max_versions)
         self.function, self.options, self.journal = function, options, self._compiled.journal
         self.cache = _frames.Cache(GuardTree())
 

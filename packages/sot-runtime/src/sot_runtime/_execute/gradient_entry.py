@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from types import CodeType, FunctionType, MethodType
@@ -28,7 +29,8 @@ class GradientEntry:
 
     def __init__(self, code: CodeType, options: Options) -> None:
         assert isinstance(differentiate, FunctionType)
-        self.calls, self._entry = 0, entry_for(differentiate, options)
+        # There is no plain form to run once a limit on versions is reached.
+        self.calls, self._entry = 0, entry_for(differentiate, options, max_versions=sys.maxsize)
         self.journal = self._entry.journal
         self.journal.name = f"the gradient of {code.co_qualname}()"
         self._start = Where.start_of(code)

@@ -26,7 +26,13 @@ from .core.state import Frame, State
 from .core.stops import MeetsShards, Restart
 from .core.suspensions import Paused, revive
 from .core.tracer import Tracer
-from .instructions import control, handlers, patterns  # noqa: F401
+from .instructions import (  # noqa: F401
+    control,
+    handlers,
+    import_handlers,
+    patterns,
+    variable_handlers,
+)
 from .python import (  # noqa: F401
     attributes,
     callable_rules,
@@ -35,10 +41,13 @@ from .python import (  # noqa: F401
     gradient_rules,
     iterator_rules,
     layer_rules,
+    math_rules,
     numpy_callbacks,
+    operators,
     python_builtins,
     python_methods,
     random_rules,
+    subscripts,
     text_rules,
 )
 from .python.calls import new_frame

@@ -27,10 +27,11 @@ from .core.values import (
 )
 from .instructions.dispatch import run_instruction
 from .instructions.exceptions import throw
-from .merging import Fit, Join, Mismatch
+from .merging import Fit, Join
 from .python import containers, generators, iteration
 from .python.exception_objects import new_exception
 from .python.iteration import MAX_UNROLLED_TRIPS
+from .side_by_side import Mismatch
 
 Position = tuple[int, ...]
 

@@ -19,13 +19,13 @@ from ..core.values import (
     NULL,
     Composite,
     Const,
+    Record,
     Traced,
     Value,
     constant,
     is_none,
     tuple_of,
 )
-from ..python import containers
 from . import slicing
 from .arranging import is_fortran, is_only_fortran, order_of, reversed_axes
 from .array_arguments import (
@@ -345,7 +345,8 @@ def _split(
         bounds = [NONE, *(integer(t, point) for point in points), NONE]
         spans = (Composite(slice, (*bounds[i : i + 2], NONE)) for i in range(len(points) + 1))
         indices = (tuple_of(*[slicing.WHOLE] * along, span) for span in spans)
-        return containers.new_list(t, [given(slicing.get_item(t, array, i)) for i in indices])
+        views = tuple(given(slicing.get_item(t, array, i)) for i in indices)
+        return t.allocate(Record(list, items=views))
     count, size = known_integer(t, indices_or_sections), size_of(t, array, along)
     only_if(0 < count <= MAX_KNOWN_ITEMS)
     if evenly:
@@ -356,7 +357,7 @@ def _split(
         length = compute(t, "floordiv", size if evenly else compute(t, "add", size, later), count)
         parts.append(cut(t, array, along, start, length))
         start = compute(t, "add", start, length)
-    return containers.new_list(t, parts)
+    return t.allocate(Record(list, items=tuple(parts)))
 
 
 translates(np.split)(partial(declining(_split), True))

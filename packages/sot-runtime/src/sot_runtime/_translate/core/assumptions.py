@@ -18,7 +18,7 @@ from sot_runtime._native import _frames
 from sot_runtime._where import Where
 
 if TYPE_CHECKING:
-    from .inputs import Source
+    from .routes import Source
 
 _PRINTABLE = (type(None), bool, int, float, complex, str, bytes)
 _HIDDEN_STEPS = ("__dict__", "__code__", "__globals__", "contents", "keys", "parts")

@@ -44,6 +44,10 @@ class Experience:
         history[self.translations] = size
         return history
 
+    def varies(self, place: Hashable, size: int) -> bool:
+        """Record `size`, and tell whether `place` has ever had another."""
+        return len(set(self.note(place, size).values())) > 1
+
     def learn(self, call: Hashable, result: object) -> None:
         self.results[call] = either(self.results.get(call), kind_of(result))
         if self._of_shards is not None:

@@ -104,10 +104,8 @@ class Tracer:
     ) -> Snapshot:
         reason = None if stop is None else Reason(stop.kind, stop.why)
         if then in (Then.CONTINUE, Then.CALL, Then.GIVE_UP) and is_exceptional(state):
-            then, reason = (
-                Then.RAISE,
-                None,
-            )  # no compiled code is entered in the middle of a handler
+            # No compiled code is entered in the middle of a handler.
+            then, reason = Then.RAISE, None
         held = self.inputs.finalised | self.unclosed(state)
         return take_snapshot(state, lambda ref: self.record(ref, state), held, then, reason, call)
 

@@ -13,7 +13,7 @@ from ..core.values import NONE, NULL, Const, Opaque, Ref, Traced, Value, is_none
 from ..python import generators, iteration
 from ..python.accessors import access
 from ..python.exception_objects import new_exception
-from ..python.operators import truth
+from ..python.truth_rules import truth
 from .dispatch import Step, break_graph, enter, handles, prepare
 from .exceptions import throw
 

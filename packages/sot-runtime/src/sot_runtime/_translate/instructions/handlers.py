@@ -25,11 +25,8 @@ from ..core.values import (
     is_array,
     tuple_of,
 )
-
-# The other families of handlers are imported for the table that they fill.
 from ..python import containers, iteration
 from ..python.calls import call, class_attribute
-from . import import_handlers, variable_handlers  # noqa: F401
 from .dispatch import Step, break_graph, handles, invoke
 
 __sot_hidden__ = True  # some of the functions here run as part of the program

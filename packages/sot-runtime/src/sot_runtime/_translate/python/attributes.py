@@ -29,9 +29,9 @@ from sot_runtime._native import _frames
 from ..arrays import array_attributes
 from ..core import in_graph, library
 from ..core.complex_values import is_complex
-from ..core.inputs import class_entry
 from ..core.kinds import is_named_tuple, is_numpy_class, is_plain_class
 from ..core.registry import Result, translates
+from ..core.routes import class_entry
 from ..core.stops import Break, Raises
 from ..core.tracer import Tracer
 from ..core.values import (

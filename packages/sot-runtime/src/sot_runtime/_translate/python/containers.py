@@ -14,8 +14,8 @@ from sot_sir import Symbol
 from ..core import in_graph
 from ..core.contents import described, element_of, note_elements, stored_kind
 from ..core.in_graph import list_items
-from ..core.inputs import class_entry
 from ..core.kinds import Kind, ListKind, either, is_plain_class, is_plain_kind, likeliest
+from ..core.routes import class_entry
 from ..core.stops import Break, Raises, Restart, Unsupported
 from ..core.tracer import Tracer
 from ..core.values import (
@@ -29,7 +29,9 @@ from ..core.values import (
     Unread,
     Value,
     constant,
+    is_tuple,
     scalar_type,
+    tuple_of,
 )
 from . import tables
 from .accessors import access, stored
@@ -260,6 +262,17 @@ def to_run_time(t: Tracer, ref: Ref) -> None:
 def run_time_list(t: Tracer, symbol: Symbol, element: Kind) -> Ref:
     t.graph.kinds[symbol] = ListKind(element)
     return t.allocate(Record(list, items=None, symbol=symbol))
+
+
+def sequence_like(t: Tracer, sequence: Value, items: tuple[Value, ...]) -> Value:
+    return tuple_of(*items) if is_tuple(sequence) else new_list(t, items)
+
+
+def list_from(t: Tracer, symbol: Symbol, source: Value) -> Value:
+    """A new list of some of the items of another."""
+    made = run_time_list(t, symbol, in_graph.element_kind(t, source))
+    described(t, made).contents.items = described(t, source).contents.items
+    return made
 
 
 def before_edit(t: Tracer, ref: Ref) -> None:

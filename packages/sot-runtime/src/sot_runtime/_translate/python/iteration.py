@@ -11,7 +11,6 @@ import numpy as np
 from ..arrays import indexing, memory_maps
 from ..core import held, in_graph
 from ..core.contents import described, element_of
-from ..core.held import expected_wide, opened
 from ..core.in_graph import sequence_items
 from ..core.kinds import ListKind, TupleKind
 from ..core.numbers import choose, compute, size_of
@@ -70,8 +69,6 @@ def length_of(t: Tracer, sequence: Value) -> Value:
         sequence = held.opened(t, sequence, kind)
     if is_array(sequence := held.mapped_memory(t, sequence) or sequence):
         return size_of(t, sequence, 0)
-    if kind := expected_wide(t, sequence):
-        return size_of(t, opened(t, sequence, kind), 0)
     if (items := _items(t, sequence)) is not None:
         return Const(len(items))
     t.shared_reads += 1

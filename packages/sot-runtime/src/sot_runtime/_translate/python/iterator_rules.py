@@ -42,7 +42,7 @@ from ..core.values import (
 from . import containers, generators, iteration, polyfills, summing
 from .calls import call, class_attribute, polyfill, user_hook
 from .iteration import cursor, is_stepwise, known_items
-from .operators import truth
+from .truth_rules import truth
 
 _ZERO, _ONE, _EMPTY = Const(0), Const(1), tuple_of()
 _NOT_GIVEN = Const(polyfills.NotGiven)

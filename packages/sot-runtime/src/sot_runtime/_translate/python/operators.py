@@ -1,4 +1,4 @@
-"""Operators, subscripts, truth and identity, dispatched on the classes of the operands."""
+"""Operators and identity, dispatched on the classes of the operands."""
 
 from __future__ import annotations
 
@@ -9,27 +9,20 @@ from types import MethodType, UnionType
 
 import numpy as np
 
-from sot_sir import Symbol
-
-from ..arrays import arithmetic, indexing, products, zero_rank
-from ..core import held, in_graph, numbers
-from ..core.complex_values import is_complex
-from ..core.contents import described
-from ..core.in_graph import MAX_KNOWN_ITEMS, list_items, sequence_items
-from ..core.inputs import class_entry
-from ..core.registry import METHODS, Result, translates
+from ..arrays import arithmetic, products
+from ..core import numbers
+from ..core.in_graph import MAX_KNOWN_ITEMS, sequence_items
+from ..core.registry import Result, translates
+from ..core.routes import class_entry
 from ..core.stops import Break, Raises, Restart
 from ..core.tracer import Tracer
 from ..core.values import (
-    BOOL,
     FALSE,
-    NONE,
     NULL,
     TRUE,
     Composite,
     Const,
     Cursor,
-    Opaque,
     Ref,
     Traced,
     Value,
@@ -40,87 +33,12 @@ from ..core.values import (
     scalar_type,
     tuple_of,
 )
-from . import accessors, complex_rules, containers, iteration, polyfills, tables, text_rules
+from . import containers, polyfills
 from .calls import call, call_method, class_attribute, polyfill, user_hook
+from .truth_rules import truth
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _UNARY = ("neg", "pos", "abs", "invert")
-
-
-def dict_length(t: Tracer, table: Ref) -> Value:
-    if iteration.is_stepwise(t, table):
-        return Traced(accessors.access(t, "length", table))
-    return Const(len(containers.all_entries(t, t.record(table))))
-
-
-def _is_always_true(fixture: object) -> bool:
-    """Of a function or a class, unless a metaclass has a say."""
-    return type(fixture) is type or (not isinstance(fixture, type) and callable(fixture))
-
-
-def truth(t: Tracer, value: Value) -> Value:
-    """`bool(value)`."""
-    value = t.read(value)
-    if isinstance(value, Const) and (in_graph.is_plain(t, value) or _is_always_true(value.value)):
-        return Const(bool(value.value))
-    if scalar_type(value) is not None:
-        return numbers.convert(t, value, bool)
-    if is_complex(value):
-        return complex_rules.is_nonzero(t, value)
-    if isinstance(value, Opaque) and (length := accessors.length(t, value)):
-        return numbers.compute(t, "gt", length, 0)
-    if is_array(value) and all(size == 1 for size in value.type.shape):
-        return truth(
-            t, Traced(t.emit("load", value.symbol, *[t.graph.constant(0)] * value.type.ndim))
-        )
-    if held.expected_cell(t, value):
-        return truth(t, zero_rank.element_of(t, value))
-    if is_array(value) or isinstance(value, Opaque):
-        return in_graph.certain(t, bool, BOOL, value)
-    if iteration.is_sequence(t, value):
-        return numbers.compute(t, "gt", iteration.length_of(t, value), 0)
-    if isinstance(value, Ref) and t.holds(value, dict):
-        return numbers.compute(t, "gt", dict_length(t, value), 0)
-    cls = t.class_of(value)
-    if cls is Cursor or all(class_attribute(t, cls, n) is NULL for n in ("__bool__", "__len__")):
-        return TRUE
-    raise Break(
-        "opaque-truth", f"the truth of a {cls.__name__} is decided by code that is not seen"
-    )
-
-
-def _truth_hook(t: Tracer, value: Value) -> tuple[Value, Value] | None:
-    if hook := user_hook(t, value, "__bool__"):
-        return hook, FALSE
-    hook = user_hook(t, value, "__len__")
-    return (
-        (hook, TRUE) if hook and class_attribute(t, t.class_of(value), "__bool__") is NULL else None
-    )
-
-
-@translates(bool, operator.truth)
-def _bool(t: Tracer, value: Value, /) -> Result:
-    if found := _truth_hook(t, value):
-        return polyfill(t, polyfills.truth, found[0], value, found[1])
-    return truth(t, value)
-
-
-@translates(operator.not_)
-def _not(t: Tracer, value: Value, /) -> Result:
-    if _truth_hook(t, value):
-        return polyfill(t, polyfills.falsehood, value)
-    return numbers.compute(t, "not", truth(t, value))
-
-
-def _like(t: Tracer, sequence: Value, items: tuple[Value, ...]) -> Value:
-    return tuple_of(*items) if is_tuple(sequence) else containers.new_list(t, items)
-
-
-def _made_from(t: Tracer, symbol: Symbol, source: Value) -> Value:
-    """A new list of some of the items of another."""
-    made = containers.run_time_list(t, symbol, in_graph.element_kind(t, source))
-    described(t, made).contents.items = described(t, source).contents.items
-    return made
 
 
 def _on_sequences(t: Tracer, name: str, a: Value, b: Value) -> Value | None:
@@ -130,16 +48,16 @@ def _on_sequences(t: Tracer, name: str, a: Value, b: Value) -> Value | None:
         return None
     if name == "mul" and (count := numbers.as_index(t, b)) and t.class_of(b) is int:
         if isinstance(count, Const) and len(first) * count.value <= MAX_KNOWN_ITEMS:
-            return _like(t, a, first * count.value)
+            return containers.sequence_like(t, a, first * count.value)
         return (
             None
             if is_tuple(a)
-            else _made_from(t, t.call_quietly(operator.mul, *t.box_all([a, b])), a)
+            else containers.list_from(t, t.call_quietly(operator.mul, *t.box_all([a, b])), a)
         )
     if is_tuple(a) != is_tuple(b) or (second := sequence_items(t, b)) is None:
         return None
     if name == "add":
-        return _like(t, a, first + second)
+        return containers.sequence_like(t, a, first + second)
     if name not in ("eq", "ne"):
         return None
     equal: Value = Const(len(first) == len(second))
@@ -296,135 +214,3 @@ def identical(t: Tracer, left: Value, right: Value, /) -> Value:
 translates(operator.is_not, lazy=True)(
     lambda t, a, b, /: numbers.compute(t, "not", identical(t, a, b))
 )
-
-
-@translates(operator.contains)
-def contains(t: Tracer, container: Value, item: Value, /) -> Result:
-    if isinstance(container, Ref) and t.holds(container, dict):
-        try:
-            key = containers.dict_key(t, container, item)
-            return Const(containers.get_entry(t, container, key) is not NULL)
-        except Break:
-            in_graph.require_plain(t, "a dict", [item])
-            t.shared_reads += 1
-            return tables.has_key(t, container, item)
-    if isinstance(container, Opaque) and in_graph.is_plain(t, item):
-        if container.cls in tables.TABLES:
-            return tables.has_key(t, container, item)
-        if container.cls in (set, frozenset):
-            return Traced(accessors.by_key(t, "set_has", container, item))
-    if has_part := text_rules.has_part(t, container, item):
-        return has_part
-    if (hook := user_hook(t, container, "__contains__")) and not t.state.frame.instruction.arg:
-        return polyfill(t, polyfills.contains, hook, container, item)
-    items = sequence_items(t, container)
-    type_ = scalar_type(item)
-    if items is None or type_ is None or type_.dtype.kind == "f":
-        return in_graph.certain(t, operator.contains, BOOL, container, item)
-    found: Value = FALSE
-    for other in map(t.read, items):
-        same = arithmetic.operate(t, "eq", item, other) if scalar_type(other) else None
-        if same is None:
-            return in_graph.certain(t, operator.contains, BOOL, container, item)
-        found = numbers.compute(t, "or", found, truth(t, same))
-    return found
-
-
-def _subscript_hook(t: Tracer, owner: Value, name: str) -> Value | None:
-    if (
-        isinstance(owner, Ref)
-        and t.record(owner).cls is not list
-        and issubclass(t.record(owner).cls, list | dict)
-    ):
-        return class_attribute(t, t.record(owner).cls, name)
-    return user_hook(t, owner, name)
-
-
-def _subscript(t: Tracer, index: Value) -> int | slice | None:
-    """An index of a list or a tuple, if it is known."""
-    known = t.specialise(index)
-    if known is None:
-        t.wish_unrolled()
-        return None
-    if isinstance(known.value, slice):
-        parts = (known.value.start, known.value.stop, known.value.step)
-        usable = all(part is None or isinstance(part, int | np.integer) for part in parts)
-        return known.value if usable and known.value.step != 0 else None
-    return int(known.value) if isinstance(known.value, int | np.integer) else None
-
-
-@translates(operator.getitem)
-def get_item(t: Tracer, container: Value, index: Value, /) -> Result | None:
-    if is_none(container):
-        raise Raises
-    if is_array(container):
-        return indexing.get_item(t, container, index)
-    if isinstance(container, Ref) and t.holds(container, dict):
-        return call_method(t, container, "__getitem__", [index], {})
-    if hook := _subscript_hook(t, container, "__getitem__"):
-        return call(t, hook, [container, index], {})
-    rule = (
-        METHODS.get((type(container.value), "__getitem__"))
-        if isinstance(container, Const)
-        else None
-    )
-    if rule is not None:
-        return rule(t, [container, index], {})
-    if isinstance(container, Opaque | Const) or not iteration.is_sequence(t, container):
-        return None
-    if (position := numbers.as_index(t, index)) is not None:
-        return iteration.item_at(t, container, position)
-    items = sequence_items(t, container)
-    if items is not None and isinstance(known := _subscript(t, index), slice):
-        return _like(t, container, items[known])
-    if t.holds(container, list) and (ends := accessors.bounds(t, index)):
-        return _made_from(t, accessors.access(t, "list_slice", container, *ends), container)
-    return None
-
-
-@translates(operator.setitem, lazy=True)
-def set_item(t: Tracer, container: Value, index: Value, value: Value, /) -> Result | None:
-    container = t.read(container)
-    if is_array(container):
-        return NONE if indexing.set_item(t, container, index, value) else None
-    if not isinstance(container, Ref):
-        return None
-    if t.holds(container, dict):
-        containers.store_item(t, container, index, value)
-        return NONE
-    if t.holds(container, list) and (position := numbers.as_index(t, index)) is not None:
-        at = _subscript(t, position) if list_items(t, container) is not None else None
-        edit = (lambda items: items.__setitem__(at, value)) if isinstance(at, int) else None
-        return containers.edit_list(t, container, "__setitem__", [position, value], edit, [value])
-    if t.holds(container, list) and t.class_of(index) is slice:
-        span, items = _subscript(t, index), iteration.known_items(t, value)
-        if isinstance(span, slice) and items is not None:
-            new = tuple_of(*items)
-            return containers.edit_list(
-                t,
-                container,
-                "__setitem__",
-                [index, new],
-                lambda old: old.__setitem__(span, new.parts),
-                items,
-            )
-        in_graph.require_plain(t, "a slice of a list", [index, value])
-        return containers.edit_list(t, container, "__setitem__", [index, value], None)
-    if hook := _subscript_hook(t, container, "__setitem__"):
-        return call(t, hook, [container, index, value], {})
-    raise Break("opaque-operand", f"an item of a {t.class_of(container).__name__} is assigned")
-
-
-@translates(operator.delitem)
-def delete_item(t: Tracer, container: Value, index: Value, /) -> Result | None:
-    if not isinstance(container, Ref):
-        return None
-    if t.holds(container, dict):
-        return call_method(t, container, "__delitem__", [index], {})
-    if hook := _subscript_hook(t, container, "__delitem__"):
-        return call(t, hook, [container, index], {})
-    if t.holds(container, list) and (at := _subscript(t, index)) is not None:
-        return containers.edit_list(
-            t, container, "__delitem__", [index], lambda items: items.__delitem__(at)
-        )
-    raise Break("opaque-operand", f"an item of a {t.class_of(container).__name__} is deleted")

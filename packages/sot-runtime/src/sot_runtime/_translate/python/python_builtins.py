@@ -8,8 +8,8 @@ from types import UnionType
 from typing import Any
 
 from ..core import in_graph, numbers
-from ..core.inputs import class_entry
 from ..core.registry import Result, translates
+from ..core.routes import class_entry
 from ..core.stops import Raises
 from ..core.tracer import Tracer
 from ..core.values import (
@@ -25,11 +25,11 @@ from ..core.values import (
     constant,
     is_tuple,
 )
-from . import accessors, iteration, math_rules, polyfills  # noqa: F401  (`math_rules` fills the registry)
+from . import accessors, iteration, polyfills
 from .calls import call, class_attribute, has_own_class, polyfill, user_hook
 from .exception_objects import is_virtual_exception
 from .iteration import DICT_VIEWS
-from .operators import dict_length
+from .truth_rules import dict_length
 
 
 @translates(len)
