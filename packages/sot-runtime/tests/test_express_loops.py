@@ -2,9 +2,12 @@
 
 import collections
 import copy
+import itertools
 import math
 import mmap
+import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -202,6 +205,41 @@ def test_trips_are_not_undone_in_an_array_that_is_read_only(trips):
     with pytest.raises(ValueError, match="read-only"):
         sot.jit(double_rows)(np.frombuffer(pages).reshape(N, 20), normal(N, 20))
     assert "Thread" in trips
+
+
+def _fills_a_column(out, x):
+    for i in range(len(out)):
+        out[i, 0] = np.sum(np.sin(x * i))
+
+
+def test_trips_that_write_memory_which_another_process_may_share_are_not_shared(trips):
+    compiled, mapped = sot.jit(_fills_a_column), np.ndarray((N, 2), buffer=mmap.mmap(-1, N * 16))
+    compiled(mapped[1:], normal(20))
+    assert not took(trips, "Thread")
+    compiled(np.zeros((N, 2))[1:], normal(20))
+    assert took(trips, "Thread")
+
+
+def test_undoing_trips_keeps_what_another_thread_writes_beside_them(trips, monkeypatch):
+    monkeypatch.setattr(threads, "EAGERNESS", 1.0)  # for rounds of the usual length
+    compiled, out, done = sot.jit(_fills_a_column), np.zeros((200_000, 2)), threading.Event()
+    compiled(out[:N], normal(100))
+
+    def count_in_the_other_column():
+        column = out[:, 1]
+        for count in itertools.count(1):
+            column += 1
+            if done.is_set():
+                return count
+
+    with ThreadPoolExecutor() as pool:
+        counted = pool.submit(count_in_the_other_column)
+        try:
+            for _ in range(4):
+                compiled(out, normal(100))
+        finally:
+            done.set()
+    assert (out[:, 1] == counted.result()).all()
 
 
 def test_shared_trips_keep_arrays_of_their_own_through_inner_loops(trips):

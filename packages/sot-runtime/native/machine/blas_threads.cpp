@@ -6,7 +6,6 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <time.h>
 
 #include <algorithm>
 #include <atomic>
@@ -15,6 +14,7 @@
 #include <mutex>
 
 #include "exports.h"
+#include "other_threads.h"
 #include "threads.h"
 
 namespace {
@@ -30,24 +30,6 @@ struct {
   int (*run)(int count, void (*job)(void *), void *first_argument, int stride);
   const volatile int *thread_count, *has_threads;
 } blas;
-
-// The processor time that a thread has used, or -1 if it is gone.
-int64_t time_used_by(unsigned long thread_id) {
-  constexpr unsigned kSchedulerClockOfThread = 6; // as Linux numbers its clocks
-  timespec used;
-  if (clock_gettime(static_cast<clockid_t>(~thread_id << 3 | kSchedulerClockOfThread), &used) != 0)
-    return -1;
-  return used.tv_sec * 1'000'000'000LL + used.tv_nsec;
-}
-
-int64_t time_used_by_other_python_threads() {
-  PyThreadState *const own = PyThreadState_Get();
-  int64_t total = 0;
-  for (PyThreadState *each = PyInterpreterState_ThreadHead(own->interp); each;
-       each = PyThreadState_Next(each))
-    total += each == own || !each->native_thread_id ? 0 : time_used_by(each->native_thread_id);
-  return total;
-}
 
 // Tells whether threads are at work, by whether their clocks have moved just now.
 class Activity {

@@ -6,39 +6,45 @@
 #include <atomic>
 
 #include "numpy_api.h"
+#include "threads.h"
 
 class Confinement {
 public:
-  enum Role { kNone, kCaller, kHelper };
+  static constexpr int kFree = -1;
 
-  explicit Confinement(Role role) {
-    role_ = role;
+  // The calling thread is participant 0, and the others are its helpers.
+  explicit Confinement(int participant) {
+    participant_ = participant;
     threads_.fetch_add(1, std::memory_order_relaxed);
   }
   ~Confinement() {
-    role_ = kNone;
+    participant_ = kFree;
     threads_.fetch_sub(1, std::memory_order_relaxed);
   }
   Confinement(const Confinement &) = delete;
 
   // The count spares all other code the call that reads a thread's own variable.
-  static Role role() {
-    return __builtin_expect(threads_.load(std::memory_order_relaxed), 0) ? role_ : kNone;
+  static int participant() {
+    return __builtin_expect(threads_.load(std::memory_order_relaxed), 0) ? participant_ : kFree;
   }
 
 private:
   alignas(64) static inline std::atomic<int> threads_{0};
-  static inline thread_local Role role_ = kNone;
+  static inline thread_local int participant_ = kFree;
 };
 
-inline bool is_confined() { return Confinement::role() != Confinement::kNone; }
-inline bool is_helper() { return Confinement::role() == Confinement::kHelper; }
+inline bool is_confined() { return Confinement::participant() != Confinement::kFree; }
+inline bool is_helper() { return Confinement::participant() > 0; }
 
-// The one `Stock` that the GIL guards, or a helper's own.
+// The one `Stock` that the GIL guards, or a helper's own. That goes with its number and not with
+// its thread, which a fork may end.
 template <class Stock> Stock &stock() {
-  static Stock guarded;
-  static thread_local Stock own;
-  return is_helper() ? own : guarded;
+  struct alignas(64) Apart {
+    Stock stock;
+  };
+  static Apart stocks[kMaxThreads];
+  const int participant = Confinement::participant();
+  return participant > 0 ? stocks[participant].stock : stocks[0].stock;
 }
 
 inline bool has_exception() { return !is_confined() && PyErr_Occurred(); }

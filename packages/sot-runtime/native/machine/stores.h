@@ -13,7 +13,7 @@ struct DeferredStore {
   Operand target;
 };
 
-// It frees nothing in a destructor, for the reason given at Launcher.
+// Call `release` at the end, with the GIL.
 class Stores {
 public:
   // `table` has room for each of the plan's stores. If `must_undo`, none shows before the end.

@@ -2,6 +2,10 @@
 //
 // A trip may turn out to warn or raise, and then no later one may have happened. So the trips go in
 // rounds, and each chunk of a round first saves what it may write.
+//
+// That can be more than the trips do write, such as whole rows for one column. Putting it back
+// would undo anyone else's writes to the rest, so trips are shared only while nobody else can
+// write.
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -10,7 +14,9 @@
 #include <new>
 #include <numeric>
 
+#include "array.h"
 #include "exports.h"
+#include "other_threads.h"
 #include "routines.h"
 
 namespace {
@@ -21,7 +27,8 @@ constexpr double kLongestRoundNs = 2'000'000;
 constexpr int64_t kSavedByAThread = 256 << 10; // bytes, so that they stay in its cache
 constexpr int64_t kMostSaved = 8 << 20;
 constexpr int64_t kPauseAfterFailure = 16; // trips
-constexpr double kPauseNs = 300'000;       // between trials of a loop that is too short to share
+constexpr int64_t kPauseForOthers = 256;
+constexpr double kPauseNs = 300'000; // between trials of a loop that is too short to share
 constexpr int64_t kLongestPause = 4096;
 constexpr int kMostCallersOfBlas = 32; // OpenBLAS has a fixed number of work spaces
 
@@ -30,7 +37,24 @@ struct Slab {
   char *data;
   int64_t itemsize, ndim;
   const int64_t *shape, *strides;
+  const Array *array; // null for one on the stack
 };
+
+// False for memory that NumPy did not allocate, which another process may have mapped too.
+bool is_private(const Slab &slab) {
+  if (!slab.array)
+    return true;
+  PyObject *owner = (slab.array->base ? slab.array->base : slab.array)->object;
+  if (!owner)
+    return true;
+  while (owner && PyArray_Check(owner)) {
+    auto *ndarray = reinterpret_cast<PyArrayObject *>(owner);
+    if (PyArray_CHKFLAGS(ndarray, NPY_ARRAY_OWNDATA))
+      return true;
+    owner = PyArray_BASE(ndarray);
+  }
+  return false;
+}
 
 // Generated code leaves as soon as a trip before its own has failed, or Python wants attention.
 using Trips = int64_t (*)(const void *inputs, int64_t first, int64_t count, int64_t *results,
@@ -89,8 +113,13 @@ public:
 
   int64_t run() {
     loop_.pause = kLongestPause;
-    if (thread_count() == 1 || 4 * loop_.granule * trip_bytes_ > kMostSaved)
+    if (thread_count() == 1 || 4 * loop_.granule * trip_bytes_ > kMostSaved ||
+        !std::all_of(loop_.slabs, loop_.slabs + loop_.slab_count, is_private))
       return 0;
+    if (loop_.slab_count > 0 && !other_python_threads_sleep()) {
+      loop_.pause = kPauseForOthers;
+      return 0;
+    }
     const int64_t in_cache = std::max<int64_t>(kSavedByAThread / (trip_bytes_ + 1), loop_.granule);
     double each = 0; // nanoseconds a trip
     for (int64_t size = loop_.granule; done_ < loop_.count; size *= 4) {
@@ -149,7 +178,7 @@ private:
     char *const saved = reinterpret_cast<char *>(space_.get() + words);
     alignas(64) std::atomic<int64_t> failed{loop_.count}; // where the first such chunk starts
     in_parallel(division, [&](Share &share) {
-      const Confinement confined(share.participant ? Confinement::kHelper : Confinement::kCaller);
+      const Confinement confined(share.participant);
       for (int64_t chunk; share.next(chunk);) {
         const int64_t first = start(chunk), end = start(chunk + 1);
         int64_t *const results = space_.get() + chunk * stride;

@@ -72,8 +72,6 @@ class ThreadPlan:
             out.line(f"br label %{run.end}")
             return
         out.declarations |= {text, *chunk.h.out.declarations}
-        for slab in self._slabs:  # undoing a trip writes its slab, even if the trip did not
-            h.unless(out.value(f"icmp ne i64 {h.arrays[slab.array].writeable}, 0"), run.end)
         variables = h.words([typed(param, run.params[param].get()) for param in results])
         slabs = h.words([word for slab in self._slabs for word in _describe(run, slab)])
         loop = h.words(
@@ -111,4 +109,5 @@ def _describe(run: Run, slab: Slab) -> list[str]:
     first = address(h, array, [*["0"] * slab.axis, run.value(slab.index.start)])
     tables = (h.words([f"i64 {n}" for n in each]) for each in (("0", *shape), (step, *strides)))
     sizes = type_of(slab.array).dtype.itemsize, len(array.shape)
-    return [f"ptr {first}", *(f"i64 {n}" for n in sizes), *(f"ptr {table}" for table in tables)]
+    pointers = (f"ptr {each}" for each in (*tables, array.handle))
+    return [f"ptr {first}", *(f"i64 {n}" for n in sizes), *pointers]
