@@ -103,6 +103,23 @@ def named_tuples_keep_their_hooks(n):
     return "on" if Flag(n) else "off", 2 * Scaled(n), hasattr(Lenient(n), "anything")
 
 
+class Wrapped(NamedTuple):
+    size: int
+
+    def __array__(self, dtype=None, copy=None):
+        return np.ones(self.size)
+
+
+@case((3,))
+def a_named_tuple_may_say_what_array_it_is(n):
+    return np.asarray(Wrapped(n)), np.sum(Wrapped(n))
+
+
+@case((1,))
+def str_takes_no_format(n):
+    return str(ValueError(n), "")
+
+
 # Classes
 
 

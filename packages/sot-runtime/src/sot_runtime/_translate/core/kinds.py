@@ -23,6 +23,10 @@ _MAX_ALTERNATIVES = 4
 
 # Classes whose operations run none of the user's code.
 _PLAIN = frozenset({str, bytes, complex, int, float, bool, type(None), type(...), range, slice})
+_TUPLE_HOOKS = (
+    *("__bool__", "__contains__", "__getattr__", "__getattribute__", "__getitem__", "__iter__"),
+    *("__len__", "__array__", "__array_function__", "__array_ufunc__"),
+)
 _PLAIN_IN_NUMPY = ("Generator", "RandomState", "finfo", "iinfo", "flagsobj", "_CopyMode", "memmap")
 
 
@@ -80,12 +84,11 @@ def is_plain_class(cls: type) -> bool:
 
 def is_named_tuple(cls: type) -> bool:
     """Whether `cls` has named fields, and otherwise behaves as a tuple."""
-    hooks = ("bool", "contains", "getattr", "getattribute", "getitem", "iter", "len")
     return (
         issubclass(cls, tuple)
         and hasattr(cls, "_fields")
         and not cls.__dictoffset__
-        and all(getattr(cls, f"__{n}__", None) is getattr(tuple, f"__{n}__", None) for n in hooks)
+        and all(getattr(cls, name, None) is getattr(tuple, name, None) for name in _TUPLE_HOOKS)
     )
 
 

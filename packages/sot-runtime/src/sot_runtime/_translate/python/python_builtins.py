@@ -103,9 +103,9 @@ def _issubclass(t: Tracer, cls: Value, classes: Value, /) -> Value | None:
 
 def _text(function: Any, t: Tracer, value: Value, /, *spec: Value) -> Result | None:
     """`str`, `repr` or `format` of an instance."""
-    if not isinstance(value, Ref) or any(
-        not (isinstance(s, Const) and s.value == "") for s in spec
-    ):
+    if not isinstance(value, Ref) or len(spec) > (function is format):
+        return None
+    if any(not (isinstance(s, Const) and s.value == "") for s in spec):
         return None
     cls = t.class_of(value)
     names = {format: ("__format__", "__str__", "__repr__"), str: ("__str__", "__repr__")}
