@@ -16,7 +16,7 @@ from sot_runtime._queries import type_of
 from sot_sir import Snapshot
 
 from .function import HostFunction
-from .lanes import Lanes, all_set, apply, join, splat, unpack
+from .lanes import LaneValue, all_set, apply, join, splat, unpack
 from .scalars import checked_integer, evaluate
 
 _DIVISIONS = ("floor_divide", "remainder")
@@ -55,7 +55,7 @@ def fits_host(nest: LoopNest, policy: FloatPolicy) -> bool:
     return all(_fits(node, policy) for node in nest.nodes)
 
 
-def _require_convertible(h: HostFunction, x: Lanes, target: DType, at: Snapshot | None) -> None:
+def _require_convertible(h: HostFunction, x: LaneValue, target: DType, at: Snapshot | None) -> None:
     """Leave if a float is beyond the integer through which the processor converts it."""
     if h.policy.watched & INVALID:
         limit = literal(2.0 ** (8 * max(target.itemsize, 4) - 1), x.dtype)
@@ -63,21 +63,21 @@ def _require_convertible(h: HostFunction, x: Lanes, target: DType, at: Snapshot 
         h.require(all_set(h, apply(h, "less", apply(h, "fabs", x), bound, dtype=BOOL)), at)
 
 
-def _without_minus_one(h: HostFunction, divisors: Lanes) -> Lanes:
+def _without_minus_one(h: HostFunction, divisors: LaneValue) -> LaneValue:
     """Dividing by 1 leaves the same remainder, and cannot overflow."""
     minus, plus = (splat(h, number, divisors.dtype, divisors.width) for number in ("-1", "1"))
     return apply(h, "where", apply(h, "equal", divisors, minus, dtype=BOOL), plus, divisors)
 
 
-def watch(h: HostFunction, op: str, result: Lanes, operands: Sequence[Lanes]) -> Lanes:
+def watch(h: HostFunction, op: str, result: LaneValue, operands: Sequence[LaneValue]) -> LaneValue:
     typed = [(each.value, each.dtype) for each in operands]
     h.watch.add(op, (result.value, result.dtype), typed, result.width)
     return result
 
 
 def compute(
-    h: HostFunction, nest: LoopNest, node: Node, operands: list[Lanes], at: Snapshot | None
-) -> Lanes:
+    h: HostFunction, nest: LoopNest, node: Node, operands: list[LaneValue], at: Snapshot | None
+) -> LaneValue:
     """An integer error leaves at once. A float error is left for `h.watch` to find."""
     dtypes, width = [each.dtype for each in operands], operands[0].width
     if is_checked(node):
@@ -93,13 +93,13 @@ def compute(
     uniform = [nest.nodes[index].op == "scalar" for index in node.operands]
     values = [each.value for each in operands]
     value = evaluate(h, node.op, dtypes, node.dtype, values, width, uniform)
-    return watch(h, node.op, Lanes(value, node.dtype, width), operands)
+    return watch(h, node.op, LaneValue(value, node.dtype, width), operands)
 
 
-def fold(h: HostFunction, ufunc: str, terms: list[Lanes], pairwise: bool) -> Lanes:
+def fold(h: HostFunction, ufunc: str, terms: list[LaneValue], pairwise: bool) -> LaneValue:
     """Combine at most 128 terms in NumPy's order."""
 
-    def combine(a: Lanes, b: Lanes) -> Lanes:
+    def combine(a: LaneValue, b: LaneValue) -> LaneValue:
         return watch(h, ufunc, apply(h, ufunc, a, b), (a, b))
 
     if ufunc != "add" or terms[0].dtype.kind != "f":
@@ -111,4 +111,6 @@ def fold(h: HostFunction, ufunc: str, terms: list[Lanes], pairwise: bool) -> Lan
             sums = list(map(combine, sums[::2], sums[1::2]))
         terms = sums + terms[whole:]
     # A sum starts from zero, which matters only to the sign of a zero result.
-    return combine(reduce(combine, terms), Lanes("zeroinitializer", terms[0].dtype, terms[0].width))
+    return combine(
+        reduce(combine, terms), LaneValue("zeroinitializer", terms[0].dtype, terms[0].width)
+    )

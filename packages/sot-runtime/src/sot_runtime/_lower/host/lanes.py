@@ -21,7 +21,7 @@ from .scalars import evaluate, load_lanes, store_lanes
 _MIN_ROW = 4  # a shorter row is loaded an element at a time
 
 
-class Lanes(NamedTuple):
+class LaneValue(NamedTuple):
     """A vector, or a scalar if `width` is 1."""
 
     value: str
@@ -57,21 +57,21 @@ def type_suffix(dtype: DType, width: int) -> str:
     return f"{f'v{width}' * (width > 1)}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
 
 
-def apply(h: HostFunction, op: str, *operands: Lanes, dtype: DType | None = None) -> Lanes:
+def apply(h: HostFunction, op: str, *operands: LaneValue, dtype: DType | None = None) -> LaneValue:
     """The result has the last operand's dtype unless another is given."""
     dtype, width = operands[-1].dtype if dtype is None else dtype, operands[0].width
     dtypes, values = [each.dtype for each in operands], [each.value for each in operands]
-    return Lanes(evaluate(h, op, dtypes, dtype, values, width), dtype, width)
+    return LaneValue(evaluate(h, op, dtypes, dtype, values, width), dtype, width)
 
 
-def all_set(h: HostFunction, flags: Lanes) -> str:
+def all_set(h: HostFunction, flags: LaneValue) -> str:
     if flags.width == 1:
         return flags.value
     bits = h.out.value(f"bitcast {flags} to i{flags.width}")
     return h.out.value(f"icmp eq i{flags.width} {bits}, -1")
 
 
-def all_finite(h: HostFunction, lanes: Lanes) -> str:
+def all_finite(h: HostFunction, lanes: LaneValue) -> str:
     return all_set(h, apply(h, "isfinite", lanes, dtype=np.dtype(bool)))
 
 
@@ -80,41 +80,43 @@ def _shuffle(h: HostFunction, a: str, b: str, indices: Sequence[int]) -> str:
     return h.out.value(f"shufflevector {a}, {b}, <{len(indices)} x i32> <{order}>")
 
 
-def splat(h: HostFunction, scalar: str, dtype: DType, width: int) -> Lanes:
+def splat(h: HostFunction, scalar: str, dtype: DType, width: int) -> LaneValue:
     if width == 1:
-        return Lanes(scalar, dtype, 1)
+        return LaneValue(scalar, dtype, 1)
     element = llvm_type(dtype)
     if not scalar.startswith("%"):
-        return Lanes(f"splat ({element} {scalar})", dtype, width)
+        return LaneValue(f"splat ({element} {scalar})", dtype, width)
     type_ = vector_type(element, width)
     first = h.out.value(f"insertelement {type_} poison, {element} {scalar}, i32 0")
-    return Lanes(_shuffle(h, f"{type_} {first}", f"{type_} poison", [0] * width), dtype, width)
+    return LaneValue(_shuffle(h, f"{type_} {first}", f"{type_} poison", [0] * width), dtype, width)
 
 
-def pick(h: HostFunction, lanes: Lanes, places: Iterable[int]) -> Lanes:
+def pick(h: HostFunction, lanes: LaneValue, places: Iterable[int]) -> LaneValue:
     indices = list(places)
     if indices == list(range(lanes.width)):
         return lanes
     if lanes.width == 1:
         return splat(h, lanes.value, lanes.dtype, len(indices))
     if len(indices) == 1:
-        return Lanes(h.out.value(f"extractelement {lanes}, i32 {indices[0]}"), lanes.dtype, 1)
+        return LaneValue(h.out.value(f"extractelement {lanes}, i32 {indices[0]}"), lanes.dtype, 1)
     value = _shuffle(h, str(lanes), f"{lanes.type} poison", indices)
-    return Lanes(value, lanes.dtype, len(indices))
+    return LaneValue(value, lanes.dtype, len(indices))
 
 
-def unpack(h: HostFunction, lanes: Lanes) -> list[Lanes]:
+def unpack(h: HostFunction, lanes: LaneValue) -> list[LaneValue]:
     return [pick(h, lanes, [index]) for index in range(lanes.width)]
 
 
-def join(h: HostFunction, parts: Sequence[Lanes]) -> Lanes:
+def join(h: HostFunction, parts: Sequence[LaneValue]) -> LaneValue:
     if len(parts) == 1:
         return parts[0]
     dtype, width = parts[0].dtype, sum(part.width for part in parts)
     if width == len(parts):
-        whole = Lanes("poison", dtype, width)
+        whole = LaneValue("poison", dtype, width)
         for index, part in enumerate(parts):
-            whole = Lanes(h.out.value(f"insertelement {whole}, {part}, i32 {index}"), dtype, width)
+            whole = LaneValue(
+                h.out.value(f"insertelement {whole}, {part}, i32 {index}"), dtype, width
+            )
         return whole
     a, b = join(h, parts[: len(parts) // 2]), join(h, parts[len(parts) // 2 :])
     wider = max(a.width, b.width)
@@ -122,7 +124,7 @@ def join(h: HostFunction, parts: Sequence[Lanes]) -> Lanes:
         pick(h, x, [min(index, x.width - 1) for index in range(wider)]) for x in (a, b)
     )
     order = [*range(a.width), *range(wider, wider + b.width)]
-    return Lanes(_shuffle(h, str(a_padded), str(b_padded), order), dtype, width)
+    return LaneValue(_shuffle(h, str(a_padded), str(b_padded), order), dtype, width)
 
 
 def address(h: HostFunction, array: ArrayValue, indices: Iterable[object]) -> str:
@@ -162,15 +164,15 @@ def _runs(array: ArrayValue, dtype: DType) -> tuple[int, list[tuple[int, ...]]]:
     return 1, list(np.ndindex(*outer, last))
 
 
-def _load_dense(h: HostFunction, array: ArrayValue, dtype: DType, count: int) -> Lanes:
+def _load_dense(h: HostFunction, array: ArrayValue, dtype: DType, count: int) -> LaneValue:
     width = padded_width(count)
     if width == count or array.handle == "null":  # an array on the stack has room to spare
-        return Lanes(load_lanes(h, array.data, dtype, width), dtype, width)
-    whole, start = Lanes("poison", dtype, width), 0
+        return LaneValue(load_lanes(h, array.data, dtype, width), dtype, width)
+    whole, start = LaneValue("poison", dtype, width), 0
     while start < count:
         length = 1 << (count - start).bit_length() - 1
         data = h.offset(array.data, start * dtype.itemsize)
-        part = Lanes(load_lanes(h, data, dtype, length), dtype, length)
+        part = LaneValue(load_lanes(h, data, dtype, length), dtype, length)
         spread = pick(h, part, [lane % length for lane in range(width)])
         order = [lane + width * (lane >= start) for lane in range(width)]
         whole = whole._replace(value=_shuffle(h, str(whole), str(spread), order))
@@ -178,17 +180,19 @@ def _load_dense(h: HostFunction, array: ArrayValue, dtype: DType, count: int) ->
     return whole
 
 
-def load_array(h: HostFunction, array: ArrayValue, dtype: DType) -> tuple[Lanes, NDArray[Any]]:
+def load_array(h: HostFunction, array: ArrayValue, dtype: DType) -> tuple[LaneValue, NDArray[Any]]:
     """All of an array of known shape, and an array of that shape with each element's lane."""
     if (places := _dense_places(array, dtype)) is not None:
         return _load_dense(h, array, dtype, places.size), places
     width, starts = _runs(array, dtype)
-    runs = [Lanes(load_lanes(h, address(h, array, i), dtype, width), dtype, width) for i in starts]
+    runs = [
+        LaneValue(load_lanes(h, address(h, array, i), dtype, width), dtype, width) for i in starts
+    ]
     whole = join(h, runs)
     return whole, np.arange(whole.width).reshape(tuple(map(int, array.shape)))
 
 
-def store_array(h: HostFunction, array: ArrayValue, lanes: Lanes) -> None:
+def store_array(h: HostFunction, array: ArrayValue, lanes: LaneValue) -> None:
     """Write lanes that are in C order, and may be padded."""
     if (places := _dense_places(array, lanes.dtype)) is not None:
         ordered = pick(h, lanes, np.argsort(places.ravel()))
@@ -200,7 +204,7 @@ def store_array(h: HostFunction, array: ArrayValue, lanes: Lanes) -> None:
         store_lanes(h, address(h, array, index), run.value, lanes.dtype, width)
 
 
-def define(h: HostFunction, symbol: Symbol, lanes: Lanes, snapshot: Snapshot | None) -> None:
+def define(h: HostFunction, symbol: Symbol, lanes: LaneValue, snapshot: Snapshot | None) -> None:
     """Make a scalar, or a fresh array in C order."""
     if not is_array(symbol):
         h.values[symbol] = lanes.value

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Sequence
 from functools import reduce
 
@@ -12,7 +11,7 @@ from sot_runtime._lower.kernels.ops.lanes import DOUBLE, INT
 from sot_runtime._lower.llvm import has_fma
 from sot_sir import ApiStatement, Snapshot
 
-from .fastmath import MATH_IN_LINE, is_whole_power
+from .fastmath import MATH_IN_LINE, is_whole_power, known_float
 from .function import HostFunction, lowers
 from .scalars import checked, evaluate, operands_of
 
@@ -75,9 +74,9 @@ def _whole_power(h: HostFunction, base: str, exponent: str, at: Snapshot | None)
 
 
 def _real_power(x: Lanes, base: str, exponent: str) -> str:
-    if x.dtype != DOUBLE or not exponent.startswith("0x"):
+    if x.dtype != DOUBLE or (known := known_float(exponent)) is None:
         return x.libm("pow", base, exponent)
-    return libm.power(x, base, struct.unpack(">d", bytes.fromhex(exponent[2:]))[0])
+    return libm.power(x, base, known)
 
 
 @lowers("py_pow", "scalar_power")

@@ -17,7 +17,7 @@ from sot_sir import ApiStatement
 from .control import Detour, each_index
 from .function import MAX_SMALL_ELEMENTS, ArrayValue, HostFunction, lowers
 from .lanes import (
-    Lanes,
+    LaneValue,
     address,
     all_finite,
     apply,
@@ -41,21 +41,23 @@ _AS_DOT, _FLOATS = 16, {np.dtype(np.float32): 32, np.dtype(np.float64): 64}
 class _OnLanes:
     """The arithmetic of some of a product's elements, one in each lane."""
 
-    def __init__(self, h: HostFunction, factors: Sequence[Sequence[Lanes]], widens: bool) -> None:
+    def __init__(
+        self, h: HostFunction, factors: Sequence[Sequence[LaneValue]], widens: bool
+    ) -> None:
         self._h, self._factors = h, factors
         self._dtype = np.dtype(np.float64) if widens else factors[0][0].dtype
 
-    def zero(self) -> Lanes:
-        return Lanes("zeroinitializer", self._dtype, self._factors[0][0].width)
+    def zero(self) -> LaneValue:
+        return LaneValue("zeroinitializer", self._dtype, self._factors[0][0].width)
 
-    def term(self, index: int) -> Lanes:
+    def term(self, index: int) -> LaneValue:
         product = apply(self._h, "multiply", *self._factors[index])
         return apply(self._h, "cast", product, dtype=self._dtype)
 
-    def add(self, a: Lanes, b: Lanes) -> Lanes:
+    def add(self, a: LaneValue, b: LaneValue) -> LaneValue:
         return apply(self._h, "add", a, b)
 
-    def add_term(self, total: Lanes, index: int) -> Lanes:
+    def add_term(self, total: LaneValue, index: int) -> LaneValue:
         name = f"llvm.fma.{type_suffix(total.dtype, total.width)}"
         types = ", ".join([total.type] * 3)
         self._h.out.declare(f"declare {total.type} @{name}({types})")
@@ -134,7 +136,9 @@ class _Multiplication:
         owners = {self._h.ownership.owner[symbol] for symbol in self._stmt.inputs}
         return len(owners) == 1 or owners.isdisjoint(self._h.on_stack)
 
-    def _in_registers(self, order: Order, a: ArrayValue, b: ArrayValue, detour: Detour) -> Lanes:
+    def _in_registers(
+        self, order: Order, a: ArrayValue, b: ArrayValue, detour: Detour
+    ) -> LaneValue:
         h = self._h
         if not order.holds_if_mirrored and self._may_coincide():
             detour.unless(h.out.value(f"icmp ne ptr {a.data}, {b.data}"))
@@ -151,13 +155,13 @@ class _Multiplication:
             parts.append(apply(h, "cast", total, dtype=self._dtype))
         return pick(h, join(h, parts), padded(np.unique(found, return_index=True)[1]))
 
-    def _dot(self) -> Lanes:
+    def _dot(self) -> LaneValue:
         a, b, type_ = self._a, self._b, llvm_type(self._dtype)
         operands = f"ptr {a.data}", f"i64 {a.strides[1]}", f"ptr {b.data}", f"i64 {b.strides[0]}"
         value = self._h.call(type_, f"sot_dot_{type_}", *operands, f"i64 {self._sizes[1]}")
-        return Lanes(value, self._dtype, 1)
+        return LaneValue(value, self._dtype, 1)
 
-    def _finish(self, detour: Detour, lanes: Lanes) -> None:
+    def _finish(self, detour: Detour, lanes: LaneValue) -> None:
         """Define the result. If it is not finite, NumPy's loop tells its NaNs and its errors."""
         h = self._h
         if self._dtype.kind == "f":

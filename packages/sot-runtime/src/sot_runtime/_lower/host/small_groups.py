@@ -16,7 +16,7 @@ from sot_sir import Snapshot, Symbol
 from .function import MAX_SMALL_ELEMENTS, ArrayValue, HostFunction
 from .lane_nodes import compute, fits_host, fold, is_checked, known_shifts
 from .lanes import (
-    Lanes,
+    LaneValue,
     define,
     load_array,
     padded,
@@ -45,7 +45,7 @@ def _spanning(h: HostFunction, symbol: Symbol, shape: Sequence[int]) -> ArrayVal
 
 def load_spread(
     h: HostFunction, symbol: Symbol, shape: Sequence[int], shifts: Sequence[int | None] = ()
-) -> Lanes:
+) -> LaneValue:
     """The array rolled by `shifts` and broadcast to `shape`, in C order and padded."""
     lanes, places = load_array(h, _spanning(h, symbol, shape), type_of(symbol).dtype)
     for axis, shift in enumerate(shifts):
@@ -54,8 +54,8 @@ def load_spread(
 
 
 def slices_along(
-    h: HostFunction, lanes: Lanes, shape: Sequence[int], axes: Sequence[int]
-) -> list[Lanes]:
+    h: HostFunction, lanes: LaneValue, shape: Sequence[int], axes: Sequence[int]
+) -> list[LaneValue]:
     """The successive slices along some adjacent axes."""
     outer, inner = math.prod(shape[: axes[0]]), math.prod(shape[axes[-1] + 1 :])
     places = np.arange(math.prod(shape)).reshape(outer, -1, inner)
@@ -68,7 +68,7 @@ class SmallGroup:
     def __init__(self, h: HostFunction, nest: LoopNest, snapshot: Snapshot | None) -> None:
         self._h, self._nest, self._snapshot = h, nest, snapshot
 
-    def _compute(self, node: Node, operands: list[Lanes], count: int) -> Lanes:
+    def _compute(self, node: Node, operands: list[LaneValue], count: int) -> LaneValue:
         """What is computed lane by lane is spared the padding."""
         h, dtypes = self._h, [each.dtype for each in operands]
         if not is_checked(node) and has_vector_code(node.op, dtypes, node.dtype):
@@ -80,7 +80,7 @@ class SmallGroup:
         h, nest, at = self._h, self._nest, self._snapshot
         shape = [size.constant or 0 for size in nest.shape]
         h.watch_snapshot, count = at, math.prod(shape)
-        values: list[Lanes] = []
+        values: list[LaneValue] = []
         for node in nest.nodes:
             if node.op == "load":
                 load = nest.loads[node.index]

@@ -20,7 +20,7 @@ from sot_sir import ApiStatement
 from .function import MAX_SMALL_ELEMENTS, HostFunction
 from .lane_nodes import watch
 from .lanes import (
-    Lanes,
+    LaneValue,
     address,
     all_set,
     apply,
@@ -101,7 +101,7 @@ def lower_small_gather(h: HostFunction, stmt: ApiStatement) -> bool:
     for position in zip(*positions, strict=True):
         data = address(h, array, position)
         if not rest:
-            parts.append(Lanes(load_lanes(h, data, dtype, 1), dtype, 1))
+            parts.append(LaneValue(load_lanes(h, data, dtype, 1), dtype, 1))
             continue
         row = replace(
             array, data=data, shape=tuple(map(str, rest)), strides=array.strides[len(indices) :]

@@ -16,7 +16,7 @@ class Access(NamedTuple):
     streamed: bool = False  # written past the caches
 
 
-class Form(NamedTuple):
+class TileForm(NamedTuple):
     depth: int  # 1 for a row, 2 for a plane and 3 for several planes
     accesses: tuple[Access, ...]  # of the loads, the stores and the results
     sums_leaves: bool  # as `Box::leaf_ends` in native/machine/plan.h tells it to
@@ -29,6 +29,6 @@ def _access(code: int) -> Access:
     return Access(step, kind == _ROLLED, *flags)
 
 
-def read_form(form: bytes) -> Form:
+def read_form(form: bytes) -> TileForm:
     depth, accesses = form[0] & ~_SUMS_LEAVES, tuple(map(_access, form[1:]))
-    return Form(depth, accesses, bool(form[0] & _SUMS_LEAVES))
+    return TileForm(depth, accesses, bool(form[0] & _SUMS_LEAVES))

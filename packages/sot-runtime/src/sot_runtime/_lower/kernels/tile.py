@@ -6,7 +6,7 @@ import itertools
 import statistics
 from collections.abc import Callable
 
-from sot_runtime._lower.kernels.form import Access, Form
+from sot_runtime._lower.kernels.form import Access, TileForm
 from sot_runtime._lower.kernels.nest import LoopNest, Node
 from sot_runtime._lower.kernels.ops import emit_op, fast
 from sot_runtime._lower.kernels.schedule import Schedule, Stage
@@ -57,7 +57,7 @@ class _StageWriter:
     """Writes one nest of loops. A row's last vector overlaps the one before, so it has no tail."""
 
     def __init__(
-        self, out: FunctionText, nest: LoopNest, plan: Schedule, form: Form, stage: Stage
+        self, out: FunctionText, nest: LoopNest, plan: Schedule, form: TileForm, stage: Stage
     ) -> None:
         self.out, self.nodes, self.homes, self.stage = out, nest.nodes, plan.homes, stage
         self.form, self.width = (
@@ -222,7 +222,7 @@ class _StageWriter:
         self.values[index] = value
 
 
-def write_tile_module(nest: LoopNest, schedule: Schedule, form: Form) -> str:
+def write_tile_module(nest: LoopNest, schedule: Schedule, form: TileForm) -> str:
     """A module that defines the function `NAME`."""
     out = FunctionText()
     spare = out.value(f"alloca [{2 * _SPARE_BYTES} x i8], align 64")

@@ -53,7 +53,7 @@ class Arguments:
 
 
 @dataclass(frozen=True, slots=True)
-class Form:
+class ShortForm:
     loops: tuple[tuple[int, ...], ...]  # the axes that each loop runs over as one
     steps: tuple[tuple[Step, ...], ...]  # of each operand, in each loop
     descending: tuple[tuple[int, int], ...]  # pairs of strides, which keep results in C order
@@ -115,7 +115,7 @@ def _step(stride: int, adjacent: int | None) -> Step:
     return Step.STAYS if stride == 0 else Step.FORWARD if stride > 0 else Step.BACKWARD
 
 
-def find_form(kernel: Kernel, arguments: Arguments, words: Sequence[int]) -> Form | None:
+def find_form(kernel: Kernel, arguments: Arguments, words: Sequence[int]) -> ShortForm | None:
     nest, operands = kernel.nest, arguments.operands
     loops = _loops(nest, operands, words)
     axes = [loop[-1] for loop in loops]
@@ -142,4 +142,4 @@ def find_form(kernel: Kernel, arguments: Arguments, words: Sequence[int]) -> For
     most = most_elements(kernel)
     if len(loops) > 1 and _gathers(steps):
         most = min(most, _MOST_OUT_OF_ORDER)
-    return Form(tuple(map(tuple, loops)), tuple(steps), tuple(descending), most)
+    return ShortForm(tuple(map(tuple, loops)), tuple(steps), tuple(descending), most)

@@ -16,8 +16,9 @@ from sot_runtime._lower.kernels import Kernel, emit_op
 from sot_runtime._lower.kernels.tile import vector_width
 from sot_runtime._lower.kernels.vectors import Vectors
 from sot_runtime._lower.llvm import FunctionText, vector_bits
+from sot_runtime._lower.text_loop import TextLoop
 
-from .form import Arguments, Form, Step, loads_for_calls
+from .form import Arguments, ShortForm, Step, loads_for_calls
 from .rows import Columns
 
 NAME = "short"
@@ -36,7 +37,7 @@ class _Row:
 
 
 class _Writer:
-    def __init__(self, kernel: Kernel, arguments: Arguments, form: Form) -> None:
+    def __init__(self, kernel: Kernel, arguments: Arguments, form: ShortForm) -> None:
         self.out = FunctionText()
         self._kernel, self._arguments, self._form = kernel, arguments, form
         self._nest, self._schedule = kernel.nest, kernel.schedule
@@ -141,18 +142,11 @@ class _Writer:
 
     @contextmanager
     def _loop(self, count: str, step: int = 1) -> Iterator[str]:
-        out = self.out
-        before, header, after = out.current_label, out.new_label(), out.new_label()
-        out.line(f"br label %{header}")
-        out.start_block(header)
-        line, index = len(out.lines), out.value(f"phi i64 [0, %{before}]")
+        loop = TextLoop(self.out)
+        index = loop.carry("i64", "0")
         yield index
         following = self._binary("add nuw nsw", index, step)
-        out.lines[line] += f", [{following}, %{out.current_label}]"
-        out.line(
-            f"br i1 {self._binary('icmp ult', following, count)}, label %{header}, label %{after}"
-        )
-        out.start_block(after)
+        loop.close(self._binary("icmp ult", following, count), {index: following})
 
     @contextmanager
     def _each_row(self) -> Iterator[list[str]]:
@@ -289,7 +283,7 @@ class _Writer:
         out.lines[:0] = self._stack
 
 
-def write_short_module(kernel: Kernel, arguments: Arguments, form: Form) -> str:
+def write_short_module(kernel: Kernel, arguments: Arguments, form: ShortForm) -> str:
     """A module that defines the function `NAME`."""
     writer, bits = _Writer(kernel, arguments, form), vector_bits()
     writer.write()
