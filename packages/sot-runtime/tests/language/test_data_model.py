@@ -4,6 +4,7 @@ import collections.abc
 import copy
 import functools
 import operator
+import sys
 import threading
 import warnings
 from collections import Counter, OrderedDict, defaultdict
@@ -34,7 +35,7 @@ def outcome(function, arguments):
         warnings.simplefilter("always")
         try:
             result = function(*copy.deepcopy(arguments))
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             result = error
     return repr(result), [str(each.message) for each in caught]
 
@@ -332,6 +333,69 @@ class Terse(Exception):
 @case((1,))
 def exceptions_keep_their_overrides(n):
     return hasattr(Detailed(n), "detail"), Done(n).value, Terse(n).args
+
+
+class Sized:
+    def __init__(self, size):
+        self.size = size
+
+    def __len__(self):
+        return self.size
+
+
+@case((3,), (sys.maxsize,), (sys.maxsize + 1,), (-(2**70),))
+def a_length_must_fit_an_index(n):
+    return len(Sized(n))
+
+
+@case((3,), (2**70,))
+def so_must_a_length_that_decides_truth(n):
+    return not Sized(n)
+
+
+class Slotted:
+    __slots__ = ("x", "y")
+
+    def __init__(self, x):
+        self.x, self.y = x, -x
+
+
+class Aliased(Slotted):
+    __slots__ = ()
+    alias = Slotted.x
+
+
+class Borrowing:
+    x = Slotted.x
+
+
+@case((Aliased(1),))
+def a_slot_may_have_a_second_name(outside):
+    seen = []
+    for each in (outside, Aliased(2)):
+        each.alias = 5
+        seen.append(each.x)
+        each.x = 7
+        seen.append(each.alias)
+    return seen
+
+
+@case((1,))
+def a_slot_of_another_class_does_not_apply(n):
+    made = Borrowing()
+    made.x = n
+    return made.x
+
+
+def test_a_slot_that_is_rebound_is_noticed():
+    class Rebound(Slotted):
+        __slots__ = ()
+
+    compiled = sot.jit(lambda each: each.x)
+    assert compiled(Rebound(1)) == 1
+    assert not sot.stats(compiled).breaks
+    Rebound.x = Slotted.y
+    assert compiled(Rebound(1)) == -1
 
 
 @pytest.mark.parametrize(("function", "calls"), CASES)

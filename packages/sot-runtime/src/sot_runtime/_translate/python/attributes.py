@@ -127,18 +127,21 @@ def _bind(t: Tracer, found: Value, instance: Value | None, cls: type) -> Result 
     return found if class_entry(kind, "__get__") is MISSING else None
 
 
-def _is_slot(t: Tracer, found: Value) -> bool:
-    """Whether a class holds the descriptor of one of its `__slots__`."""
+def _is_slot(t: Tracer, cls: type, name: str, found: Value) -> bool:
+    """Whether a class holds one of its `__slots__` under its own name, by which records keep it."""
     if not isinstance(found, Unread):
         return False
-    is_member = t.inputs.require_class(found.symbol) is MemberDescriptorType
-    return is_member and "__slots__" in vars(t.inputs.example(found.symbol).__objclass__)
+    if t.inputs.require_class(found.symbol) is not MemberDescriptorType:
+        return False
+    member = t.inputs.require_identity(found.symbol)
+    owner = member.__objclass__
+    return member.__name__ == name and owner in cls.__mro__ and "__slots__" in vars(owner)
 
 
-def _storage(t: Tracer, ref: Ref, found: Value) -> Ref | None:
+def _storage(t: Tracer, ref: Ref, is_slot: bool = False) -> Ref | None:
     """Where an instance keeps an attribute: in its own record, in its dict, or nowhere."""
     record = t.record(ref)
-    if _is_slot(t, found):
+    if is_slot:
         return ref
     if not record.cls.__dictoffset__:
         return None
@@ -151,9 +154,7 @@ def _is_data_descriptor(t: Tracer, found: Value) -> bool:
     if not isinstance(found, Unread):
         return False
     kind = t.inputs.require_class(found.symbol)
-    return not _is_slot(t, found) and any(
-        class_entry(kind, hook) is not MISSING for hook in ("__set__", "__delete__")
-    )
+    return any(class_entry(kind, hook) is not MISSING for hook in ("__set__", "__delete__"))
 
 
 def _of_function(t: Tracer, ref: Ref, name: str) -> Value:
@@ -162,7 +163,7 @@ def _of_function(t: Tracer, ref: Ref, name: str) -> Value:
         return containers.get_entry(t, ref, name)
     if class_entry(FunctionType, name) is not MISSING or (record.symbol and not record.external):
         raise _unseen(FunctionType, name)
-    storage = _storage(t, ref, NULL) if record.external else None
+    storage = _storage(t, ref) if record.external else None
     return NULL if storage is None else containers.get_entry(t, storage, name)
 
 
@@ -197,12 +198,13 @@ def _of_instance(t: Tracer, ref: Ref, name: str) -> Result:
         args = t.record(ref).entries["args"]
         return (*args.parts, NONE)[0] if isinstance(args, Composite) else NONE
     found = t.inputs.class_attribute(cls, name)
-    if not _is_data_descriptor(t, found):
-        storage = _storage(t, ref, found)
+    is_slot = _is_slot(t, cls, name, found)
+    if is_slot or not _is_data_descriptor(t, found):
+        storage = _storage(t, ref, is_slot)
         own = NULL if storage is None else containers.get_entry(t, storage, name)
         if own is not NULL:
             return own
-        if found is NULL or _is_slot(t, found):
+        if found is NULL or is_slot:
             fallback = t.inputs.class_attribute(cls, "__getattr__")
             return NULL if fallback is NULL else call(t, fallback, [ref, Const(name)], {})
     elif (fallback := t.inputs.class_attribute(cls, "__getattr__")) is not NULL:
@@ -332,7 +334,7 @@ def _delattr(t: Tracer, owner: Value, name: Value, /) -> Value | None:
     cls = t.record(owner).cls
     if not _uses_default(t, cls, "__delattr__") or t.inputs.class_attribute(cls, text) is not NULL:
         return None
-    if (storage := _storage(t, owner, NULL)) is None or cls in (FunctionType, Cursor):
+    if (storage := _storage(t, owner)) is None or cls in (FunctionType, Cursor):
         return None
     containers.delete_entry(t, storage, text)
     return NONE
@@ -352,12 +354,13 @@ def _set_directly(t: Tracer, owner: Value, name: Value, value: Value, /) -> Resu
             set_field(t, owner, "__suppress_context__", TRUE)
         return NONE
     found = t.inputs.class_attribute(cls, text)
-    if _is_data_descriptor(t, found):
+    is_slot = _is_slot(t, cls, text, found)
+    if not is_slot and _is_data_descriptor(t, found):
         assert isinstance(found, Unread)
         if t.inputs.require_class(found.symbol) is not property:
             return None
         return call(t, t.inputs.attribute(found.symbol, "fset"), [owner, value], {})
-    if (storage := _storage(t, owner, found)) is None:
+    if (storage := _storage(t, owner, is_slot)) is None:
         return None
     containers.set_entry(t, storage, text, value)
     return NONE

@@ -317,6 +317,8 @@ def length(hook: Function, sized: Any) -> int:
     size = operator.index(hook(sized))
     if size < 0:
         raise ValueError("__len__() should return >= 0")
+    if size > 2**63 - 1:  # `sys.maxsize`, as a constant that needs no guard
+        raise OverflowError("cannot fit 'int' into an index-sized integer")
     return size
 
 
