@@ -91,6 +91,7 @@ def mapped(path, dtype="f8", mode="r+"):
         ("return np.where(b > 0, a, 0), np.diff(a), a.clip(0, 1), np.copy(a), a.any(), a**2", 0),
         ("x = a\na *= 2\na[0] = b[1]\nb[:] = a\nreturn x is a, np.add(a, 1, out=a)", 0),
         ("s = 0\nfor i in range(len(a)):\n s += a[i, 1]\n a[i, 0] = s\nreturn s", 0),
+        ("x = np.array(a, copy=None)\nreturn x, x is a", 0),
         ("x = a[1:]\nx -= a[:-1] / 2\nreturn x, a[:0]", 3),
         ("return [row.mean() for row in a]", 1),
         ("return a.T, a.copy(), a.astype('f4'), a.argmax(0), np.zeros_like(a), a.flush()", 6),

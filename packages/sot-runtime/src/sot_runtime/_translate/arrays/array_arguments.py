@@ -13,7 +13,7 @@ from ..core import numbers
 from ..core.held import is_held
 from ..core.in_graph import sequence_items
 from ..core.tracer import Tracer
-from ..core.values import Const, DType, Traced, Value, is_array, is_native, is_none
+from ..core.values import Const, DType, Traced, Value, is_array, is_native, is_none, scalar_type
 from .elementwise import dtype_named
 
 _P = ParamSpec("_P")
@@ -93,6 +93,13 @@ def integer(t: Tracer, value: Value) -> Value:
 def integers(t: Tracer, value: Value) -> list[Value]:
     """One integer, or a sequence of at least one."""
     return [integer(t, part) for part in listed(t, value) or [value]]
+
+
+def roomy(t: Tracer, value: Value) -> Value:
+    """Integers that NumPy computes with in their own type, where short or unsigned ones wrap."""
+    for type_ in filter(None, map(scalar_type, listed(t, value) or [value])):
+        only_if(type_.dtype.kind == "i" and type_.dtype.itemsize >= 4)
+    return value
 
 
 def known_integer(t: Tracer, value: Value) -> int:

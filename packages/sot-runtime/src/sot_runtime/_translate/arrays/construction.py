@@ -94,7 +94,9 @@ def _new_like(
     shape: Value = NONE,
 ) -> Value:
     model = as_array(t, like)
-    only_if(is_none(shape) or is_ordered(model))
+    if not is_none(shape):  # the stride of an axis of size 1 counts too, as it may grow
+        is_plain = model.type.layout is DataLayout.C or model.type.ndim == 1
+        only_if(is_plain or (is_ordered(model) and long_axes(model) == model.type.ndim))
     sizes = sizes_of(t, model) if is_none(shape) else integers(t, shape)
     return _filled(
         t, sizes, dtype_of(dtype, model.type.dtype, wide=True), fill, order_of(order, "K"), model

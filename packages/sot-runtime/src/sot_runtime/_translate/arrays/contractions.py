@@ -24,6 +24,7 @@ from .array_arguments import (
     listed,
     only_if,
     require,
+    roomy,
 )
 from .array_building import (
     ZERO,
@@ -110,7 +111,7 @@ def _tensordot(t: Tracer, /, a: Value, b: Value, axes: Value = _TWO) -> Value:
     left, right = array_of(a), array_of(b)
     ranks = left.type.ndim, right.type.ndim
     if (pair := listed(t, axes)) is None:
-        count = known_integer(t, axes)
+        count = known_integer(t, roomy(t, axes))
         only_if(0 < count <= min(ranks))
         ours, theirs = list(range(ranks[0] - count, ranks[0])), list(range(count))
     else:

@@ -19,6 +19,7 @@ from sot_sir import Symbol
 from ..core import numbers
 from ..core.complex_values import is_complex
 from ..core.held import is_held
+from ..core.muting import muted
 from ..core.tracer import Tracer
 from ..core.values import (
     Const,
@@ -62,8 +63,9 @@ def dtype_named(value: Value, is_usable: Callable[[DType], bool] = is_native) ->
     if not isinstance(value, Const) or not isinstance(value.value, type | str | np.dtype):
         return None
     try:
-        dtype: DType = np.dtype(value.value)
-    except TypeError:
+        with muted("raise"):  # a deprecated name is left for NumPy to warn of
+            dtype: DType = np.dtype(value.value)
+    except (TypeError, ValueError, SyntaxError, Warning):
         return None
     return dtype if is_usable(dtype) else None
 
@@ -286,10 +288,21 @@ def assign(t: Tracer, target: Traced, value: Value) -> bool:
     return True
 
 
+def by_way_of_array(t: Tracer, value: Value, dtype: DType) -> Value:
+    """A Python int that NumPy first puts in an array, and so rounds to float32 only once."""
+    type_ = scalar_type(value)
+    if dtype != np.float32 or type_ is None or not is_python(type_) or type_.dtype.kind != "i":
+        return value
+    if isinstance(value, Const):
+        return Const(np.int64(value.value))
+    return Traced(t.emit("cast", t.operand(value), dtype=type_.dtype))
+
+
 def where(t: Tracer, condition: Value, a: Value, b: Value) -> Traced | None:
     operands = [condition, t.untag(a), t.untag(b)]
     if not any(map(is_array, operands)) or any(type_of(value) is None for value in operands):
         return None
     if (dtype := common_dtype(operands[1:])) is None:
         return None
+    operands[1:] = [by_way_of_array(t, value, dtype) for value in operands[1:]]
     return combine(t, "where", operands, (np.dtype(bool), dtype, dtype))

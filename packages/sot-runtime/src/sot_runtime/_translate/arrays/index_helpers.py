@@ -36,9 +36,10 @@ from .array_arguments import (
     only_if,
     option,
     require,
+    roomy,
     sizes_of,
 )
-from .array_building import ZERO, as_array, converted, expand, flat, is_ordered, write
+from .array_building import ZERO, as_array, converted, emitted, expand, flat, is_ordered, write
 from .formulas import all_or_nothing, formula, ufunc
 from .ranges import arange
 from .reductions import require_all
@@ -57,6 +58,8 @@ def _positions(t: Tracer, count: Value) -> Traced:
 def _ix(t: Tracer, /, *sequences: Value) -> Value:
     vectors = [as_array(t, each) for each in sequences]
     only_if(all(each.type.ndim == 1 and each.type.dtype.kind in "iu" for each in vectors))
+    if len(vectors) == 1:  # still a new view
+        return tuple_of(emitted(t, "alias", vectors[0]))
     axes = set(range(len(vectors)))
     return tuple_of(*(expand(t, each, axes - {axis}) for axis, each in enumerate(vectors)))
 
@@ -134,7 +137,10 @@ def _copyto(
     dtype, is_unsafe = target.type.dtype, option(casting, "same_kind", "unsafe") == "unsafe"
     only_if(is_unsafe or np.can_cast(given(elementwise.type_of(source)).dtype, dtype, "same_kind"))
     if flag(where) is not True:
-        only_if(array_of(where).type.dtype.kind == "b")
+        mask = array_of(where)
+        only_if(mask.type.dtype.kind == "b")
+        if dtype.kind == "b" and mask != target:  # NumPy reads the mask as it writes
+            t.emit("check_disjoint", target.symbol, mask.symbol)
         source = given(elementwise.where(t, where, converted(t, source, dtype), target))
     write(t, target, source)
     return NONE
@@ -183,7 +189,7 @@ def _triangle(t: Tracer, rows: Value, columns: Value, offset: Value) -> Traced:
 def _half(is_lower: bool, t: Tracer, /, m: Value, k: Value = ZERO) -> Value | None:
     array = as_array(t, m)
     only_if(array.type.ndim > 1 and is_ordered(array))
-    offset = compute(t, "sub", integer(t, k), int(not is_lower))
+    offset = compute(t, "sub", integer(t, roomy(t, k)), int(not is_lower))
     rows, columns = sizes_of(t, array)[-2:]
     zero = Const(array.type.dtype.type())
     choices = (array, zero) if is_lower else (zero, array)
@@ -199,11 +205,14 @@ translates(np.triu)(partial(_half, False))
 def _unravel_index(t: Tracer, /, indices: Value, shape: Value) -> Value:
     rest, positions = integer(t, indices), list[Value]()
     require(t, rest, "ge", 0)
+    total: Value = Const(1)
     for size in reversed(integers(t, shape)):
         require(t, size, "gt", 0)
+        total = compute(t, "mul", total, size)  # it exits if it overflows, as NumPy raises then
+        only_if(not isinstance(total, Const) or total.value <= np.iinfo(np.intp).max)
         positions.insert(0, converted(t, compute(t, "mod", rest, size), INT.dtype))
         rest = compute(t, "floordiv", rest, size)
-    require(t, rest, "eq", 0)
+    require(t, integer(t, indices), "lt", total)
     return tuple_of(*positions)
 
 

@@ -21,6 +21,7 @@ from ..core.values import (
     Traced,
     Value,
     is_array,
+    is_native,
     is_none,
     is_tuple,
     scalar_type,
@@ -232,6 +233,7 @@ def _take(t: Tracer, a: Value, /, indices: Value, axis: Value = NONE) -> Value:
     along = 0 if is_none(axis) else known_axis(t, axis, array.type.ndim)
     if (position := as_index(t, indices)) is not None:
         only_if(np.can_cast(given(scalar_type(indices)).dtype, INT.dtype))
+        only_if(array.type.ndim > 1 or is_native(array.type.dtype))  # no register holds the others
         taken = given(slicing.get_item(t, array, tuple_of(*[slicing.WHOLE] * along, position)))
         return copied(t, taken) if is_array(taken) else taken
     index = as_array(t, indices)

@@ -21,7 +21,7 @@ from . import arithmetic, elementwise, indexing, slicing
 from .array_building import emitted
 
 _METHODS = ("all", "any", "clip", "max", "mean", "min", "prod", "std", "sum", "var")
-_FUNCTIONS = ("amax", "amin", "array", "copy", "count_nonzero", "diff", "where", *_METHODS)
+_FUNCTIONS = ("amax", "amin", "copy", "count_nonzero", "diff", "where", *_METHODS)
 
 
 def _retry(rules: Rules, t: Tracer, /, *args: Value, **kwargs: Value) -> Result | None:
@@ -33,11 +33,17 @@ def _retry(rules: Rules, t: Tracer, /, *args: Value, **kwargs: Value) -> Result 
     return next((each for each, array in memory.items() if array and array == result), result)
 
 
-@translates(np.asarray, fallback=True)
-def _asarray(t: Tracer, value: Value, /, *dtype: Value, **named: Value) -> Result | None:
+def _as_plain(
+    function: Any, t: Tracer, value: Value, /, *dtype: Value, **named: Value
+) -> Result | None:
+    """Where it makes no copy, it gives a new view of the base class."""
     if (array := mapped_memory(t, value)) is None:
         return None
-    return FUNCTIONS[id(np.asarray)].usual()(t, [emitted(t, "alias", array), *dtype], named)
+    return FUNCTIONS[id(function)].usual()(t, [emitted(t, "alias", array), *dtype], named)
+
+
+translates(np.array, fallback=True)(partial(_as_plain, np.array))
+translates(np.asarray, fallback=True)(partial(_as_plain, np.asarray))
 
 
 @translates(operator.getitem, fallback=True)

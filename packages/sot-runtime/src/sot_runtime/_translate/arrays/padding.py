@@ -50,6 +50,8 @@ def _constants(t: Tracer, values: Value, array: Traced) -> list[list[Value]]:
 
     def element(value: Value) -> Value:
         if not is_native(dtype := array.type.dtype):
+            if common.kind == "i":
+                value = elementwise.by_way_of_array(t, value, np.finfo(dtype).dtype)
             return Traced(given(elementwise.cell(t, value, dtype)))
         return Traced(given(elementwise.element(t, converted(t, value, common), dtype)))
 

@@ -136,6 +136,7 @@ def _first_true(t: Tracer, conditions: list[Value], choices: list[Value]) -> Val
     types = [given(elementwise.type_of(choice)) for choice in choices]
     if not all(np.can_cast(type_.dtype, dtype, "same_kind") for type_ in types):
         return None
+    choices = [elementwise.by_way_of_array(t, choice, dtype) for choice in choices]
     result = converted(t, choices[-1], dtype)
     for condition, choice in reversed(list(zip(conditions, choices, strict=False))):
         if not is_array(condition) or condition.type.dtype.kind != "b":

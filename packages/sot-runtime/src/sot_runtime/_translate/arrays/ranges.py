@@ -23,7 +23,17 @@ from ..core.values import (
     tuple_of,
 )
 from . import arithmetic, elementwise
-from .array_arguments import assume, declining, dtype_of, given, integer, only_if, option, require
+from .array_arguments import (
+    assume,
+    declining,
+    dtype_of,
+    given,
+    integer,
+    only_if,
+    option,
+    require,
+    roomy,
+)
 from .array_building import ONE, ZERO, allocate, as_array, converted, emitted, write
 from .formulas import formula
 from .reshaping import diagonal, diagonal_of
@@ -127,7 +137,7 @@ translates(np.identity)(lambda t, /, n, dtype=NONE: _eye(t, n, dtype=dtype))
 @translates(np.diag)
 @declining
 def _diag(t: Tracer, /, v: Value, k: Value = ZERO) -> Value | None:
-    array, offset = as_array(t, v), integer(t, k)
+    array, offset = as_array(t, v), integer(t, roomy(t, k))
     if array.type.ndim > 1:
         return diagonal(t, array, offset) if array.type.ndim == 2 else None
     order = compute(t, "add", size_of(t, array, 0), compute(t, "abs", offset))

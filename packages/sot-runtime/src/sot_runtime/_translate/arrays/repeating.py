@@ -22,6 +22,7 @@ from .array_arguments import (
     only_if,
     option,
     require,
+    roomy,
     sizes_of,
 )
 from .array_building import (
@@ -63,7 +64,7 @@ def _repeated(t: Tracer, array: Traced, counts: dict[int, Value], whole: bool) -
 @translates(np.tile)
 @declining
 def _tile(t: Tracer, a: Value, /, reps: Value) -> Value:
-    counts = integers(t, reps)
+    counts = integers(t, roomy(t, reps))
     array = with_rank(t, at_least_vector(t, a), len(counts))
     require(t, element_count(t, array), "gt", 0)  # NumPy gives a view of an empty array
     if not is_ordered(array):  # a single tile keeps its layout

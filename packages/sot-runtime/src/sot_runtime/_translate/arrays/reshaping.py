@@ -43,6 +43,7 @@ from .array_arguments import (
     listed,
     only_if,
     require,
+    roomy,
     sizes_of,
 )
 from .array_building import (
@@ -325,7 +326,7 @@ def writeable_diagonal(t: Tracer, a: Value, offset: Value, axis1: Value, axis2: 
 @translates(np.lib.stride_tricks.sliding_window_view)
 @declining
 def _sliding_windows(t: Tracer, /, x: Value, window_shape: Value, axis: Value = NONE) -> Value:
-    array, widths = array_of(x), integers(t, window_shape)
+    array, widths = array_of(x), integers(t, roomy(t, window_shape))
     rank = array.type.ndim
     axes = range(rank) if is_none(axis) else given(known_axes(t, axis, rank))
     only_if(len(axes) == len(widths) and rank + len(widths) <= MAX_RANK)
@@ -347,7 +348,7 @@ def _split(
         indices = (tuple_of(*[slicing.WHOLE] * along, span) for span in spans)
         views = tuple(given(slicing.get_item(t, array, i)) for i in indices)
         return t.allocate(Record(list, items=views))
-    count, size = known_integer(t, indices_or_sections), size_of(t, array, along)
+    count, size = known_integer(t, roomy(t, indices_or_sections)), size_of(t, array, along)
     only_if(0 < count <= MAX_KNOWN_ITEMS)
     if evenly:
         require(t, compute(t, "mod", size, count), "eq", 0)

@@ -13,7 +13,16 @@ from ..core.tracer import Tracer
 from ..core.values import FALSE, NONE, TRUE, Const, Traced, Value, is_array, is_none, scalar_type
 from . import elementwise
 from .arranging import laid_out_like
-from .array_arguments import assume, element_count, given, known_axis, only_if, require, sizes_of
+from .array_arguments import (
+    array_of,
+    assume,
+    element_count,
+    given,
+    known_axis,
+    only_if,
+    require,
+    sizes_of,
+)
 from .array_building import ZERO, as_array, converted, expand, is_ordered, write
 from .error_state import may_report_underflow
 from .formulas import formula, function_and_method, ufunc, where
@@ -174,6 +183,8 @@ def _ptp(
     t: Tracer, /, a: Value, axis: Value = NONE, out: Value = NONE, keepdims: Value = FALSE
 ) -> Value:
     def compute(array: Traced, over: Over) -> Value:
+        if not is_none(out):  # NumPy writes the maxima there before it looks for the minima
+            t.emit("check_disjoint", array_of(out).symbol, array.symbol)
         ends = [reduce(t, each, array, over) for each in (np.maximum, np.minimum)]
         return ufunc(t, np.subtract, *ends)
 
