@@ -57,7 +57,7 @@ FORMS = {
         "(<number> < <number> <= <number>)", "(<D>.get(<key>) is None)", "isinstance(<B>, Crate)",
         "((<int>, <int>) <cmp> (<int>, <int>))", "(<int> in range(i0, 5, 2))",
     ]),
-    "text": (["MODE", "'k'"], ["f'{<int>}:{<S>:.2f}'", "str(<number>)", "(MODE + <text>)"]),
+    "text": (["MODE", "'k'"], ['f"{<int>}:{<S>:.2f}"', "str(<number>)", "(MODE + <text>)"]),
     "tuple": (["t", "(<number>, <number>)"], [
         "Pair(<number>, <number>)", "tuple(<numbers>)", "(*t[:1], <number>)", "<tuple>[<slice>]",
         "(t[:2] + <tuple>[:2])", "(<tuple> if <test> else <tuple>)",
