@@ -1,5 +1,6 @@
 // Stand-ins for NumPy's linalg loops on the smallest matrices, where calling LAPACK costs many
-// times the arithmetic. They round as OpenBLAS does with fused multiply-adds, and
+// times the arithmetic. They round as OpenBLAS does, whose kernels for AVX-512 fuse every
+// multiply-add, where those for AVX2 fuse only the ones in matrix products.
 // `_lower/small_linalg.py` uses one only after it has given the installed library's bits.
 #include <algorithm>
 #include <cmath>
@@ -23,6 +24,7 @@ enum Routine { kInverse, kSolve, kSolveVector, kDeterminant, kLogDeterminant, kC
 struct SmallLinalg {
   Routine routine;
   int order;
+  bool fuses;
   Loop library; // for a matrix that is singular or not finite
 };
 
@@ -35,7 +37,7 @@ struct Strided {
   }
 };
 
-template <int N> class Square {
+template <int N, bool Fuses> class Square {
 public:
   INLINED explicit Square(const Strided &source) {
     for (int i = 0; i < N; ++i) {
@@ -112,10 +114,14 @@ public:
   }
 
 private:
+  INLINED static double multiply_add(double a, double b, double c) {
+    return Fuses ? std::fma(a, b, c) : a * b + c;
+  }
+
   template <class Other> INLINED double sum(int count, const double *row, Other other) const {
     double total = 0;
     for (int k = 0; k < count; ++k)
-      total = std::fma(row[k], other(k), total);
+      total = multiply_add(row[k], other(k), total);
     return total;
   }
 
@@ -136,7 +142,7 @@ private:
         less_block(i, 0, i);
       else
         for (int k = 0; k < i; ++k)
-          x[i] = std::fma(-x[k], a_[i][k], x[i]);
+          x[i] = multiply_add(-x[k], a_[i][k], x[i]);
     }
 #pragma GCC unroll 4
     for (int i = N - 1; i >= 0; --i) {
@@ -144,7 +150,7 @@ private:
         if (is_split && k == 2)
           less_block(i, k, N);
         else
-          x[i] = std::fma(-x[k], a_[i][k], x[i]);
+          x[i] = multiply_add(-x[k], a_[i][k], x[i]);
       }
       x[i] = divides ? x[i] / a_[i][i] : x[i] * inverses_[i];
     }
@@ -160,10 +166,10 @@ constexpr int operand_count(Routine routine) {
 }
 
 // `steps` are those within the matrices. False if the library must do the work.
-template <int N>
+template <int N, bool Fuses>
 INLINED bool compute(const SmallLinalg &self, char **at, const npy_intp *sizes,
                      const npy_intp *steps) {
-  Square<N> a({at[0], steps[0], steps[1]});
+  Square<N, Fuses> a({at[0], steps[0], steps[1]});
   if (self.routine == kCholesky)
     return a.cholesky({at[1], steps[2], steps[3]});
   if (!a.factor())
@@ -187,6 +193,14 @@ INLINED bool compute(const SmallLinalg &self, char **at, const npy_intp *sizes,
   }
 }
 
+template <bool Fuses>
+INLINED bool compute_any(const SmallLinalg &self, char **at, const npy_intp *sizes,
+                         const npy_intp *steps) {
+  return self.order == 2   ? compute<2, Fuses>(self, at, sizes, steps)
+         : self.order == 3 ? compute<3, Fuses>(self, at, sizes, steps)
+                           : compute<4, Fuses>(self, at, sizes, steps);
+}
+
 // It has the form of NumPy's loops, and raises the invalid flag as they do.
 SOT_WIDE_CODE void small_loop(char **pointers, const npy_intp *sizes, const npy_intp *steps,
                               void *data) {
@@ -196,9 +210,8 @@ SOT_WIDE_CODE void small_loop(char **pointers, const npy_intp *sizes, const npy_
     char *at[3] = {};
     for (int i = 0; i < count; ++i)
       at[i] = pointers[i] + item * steps[i];
-    const bool done = self.order == 2   ? compute<2>(self, at, sizes, steps + count)
-                      : self.order == 3 ? compute<3>(self, at, sizes, steps + count)
-                                        : compute<4>(self, at, sizes, steps + count);
+    const bool done = self.fuses ? compute_any<true>(self, at, sizes, steps + count)
+                                 : compute_any<false>(self, at, sizes, steps + count);
     if (!done) {
       const npy_intp one[] = {1, self.order, self.routine == kSolve ? sizes[2] : 0};
       self.library.function(at, one, steps, self.library.data);
@@ -208,14 +221,14 @@ SOT_WIDE_CODE void small_loop(char **pointers, const npy_intp *sizes, const npy_
 
 using Address = std::pair<uintptr_t, uintptr_t>;
 
-void init(SmallLinalg *self, const std::string &name, int order, Address library) {
+void init(SmallLinalg *self, const std::string &name, int order, bool fuses, Address library) {
   const std::string names[] = {"inv", "solve", "solve1", "det", "slogdet", "cholesky_lo"};
   const auto *found = std::find(std::begin(names), std::end(names), name);
   if (found == std::end(names) || order < 2 || order > 4)
     throw nb::value_error("SmallLinalg has no such loop");
   const Loop loop{reinterpret_cast<PyUFuncGenericFunction>(library.first),
                   reinterpret_cast<void *>(library.second)};
-  new (self) SmallLinalg{static_cast<Routine>(found - names), order, loop};
+  new (self) SmallLinalg{static_cast<Routine>(found - names), order, fuses, loop};
 }
 
 // Takes the loop's operands and results, each with one leading axis.

@@ -1,6 +1,9 @@
 """Linear algebra and contractions without a call of Python, against NumPy to the bit."""
 
+import os
 import platform
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -44,6 +47,21 @@ def test_a_stand_in_that_rounds_otherwise_is_not_used(monkeypatch):
     monkeypatch.setattr(small_linalg, "linalg_ufunc", lambda _: lambda a: inverse(a) * (1 + 3e-16))
     monkeypatch.setattr(small_linalg, "_stand_in", small_linalg._stand_in.__wrapped__)
     assert small_linalg.fastest_loop("inv", 3, 1) == find_linalg_loop("inv")
+
+
+@pytest.mark.parametrize(("core", "feature"), [("Haswell", "FMA3"), ("SkylakeX", "AVX512_SKX")])
+def test_stand_ins_serve_both_kinds_of_openblas_kernel(core, feature):
+    blas = np.show_config("dicts")["Build Dependencies"]["blas"]
+    is_known = blas["name"] == "scipy-openblas" and blas["version"].startswith("0.3.31")
+    if not (is_known and np._core._multiarray_umath.__cpu_features__.get(feature)):
+        pytest.skip("another library, or another build of it, may round in another way")
+    script = (
+        "from sot_runtime._lower.small_linalg import _stand_in\n"
+        "for name in 'inv solve solve1 det slogdet cholesky_lo'.split():\n"
+        "    assert all(_stand_in(name, order, 1) for order in (2, 3, 4)), name"
+    )
+    environment = os.environ | {"OPENBLAS_CORETYPE": core}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
 
 
 def test_matrix_powers():

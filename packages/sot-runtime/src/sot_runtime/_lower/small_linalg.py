@@ -40,11 +40,13 @@ def _stand_in(name: str, order: int, columns: int) -> _machine.SmallLinalg | Non
     with np.errstate(all="ignore"):
         results = linalg_ufunc(name)(*operands)
     expected = results if isinstance(results, tuple) else (results,)
-    candidate = _machine.SmallLinalg(name, order, library)
-    found = [np.empty_like(each) for each in expected]
-    candidate.run(*operands, *found)
-    agrees = all(a.tobytes() == b.tobytes() for a, b in zip(found, expected, strict=True))
-    return candidate if agrees else None
+    for fuses in (True, False):
+        candidate = _machine.SmallLinalg(name, order, fuses, library)
+        found = [np.empty_like(each) for each in expected]
+        candidate.run(*operands, *found)
+        if all(a.tobytes() == b.tobytes() for a, b in zip(found, expected, strict=True)):
+            return candidate
+    return None
 
 
 def fastest_loop(name: str, order: int | None, columns: int | None) -> tuple[int, int]:
