@@ -66,10 +66,38 @@ void copy_run(char *array, int64_t stride, int64_t count, Item *tile) {
 
 constexpr int kLongestUnrolledRow = 8;
 
+// As for `a[:, None]` beside points of three coordinates.
+template <class Item, int kTimes>
+SOT_WIDE_CODE void repeat_each(const char *__restrict array, int64_t count, Item *__restrict tile) {
+  for (int64_t i = 0; i < count; ++i) {
+    Item item;
+    std::memcpy(&item, array + i * int64_t{sizeof item}, sizeof item);
+    for (int time = 0; time < kTimes; ++time)
+      tile[i * kTimes + time] = item;
+  }
+}
+
+// As for one such point beside many.
+template <class Item, int kLength>
+SOT_WIDE_CODE void repeat_row(const char *array, int64_t stride, int64_t times, Item *tile) {
+  Item row[kLength];
+  for (int column = 0; column < kLength; ++column)
+    std::memcpy(row + column, array + column * stride, sizeof(Item));
+  for (int64_t time = 0; time < times; ++time)
+    for (int column = 0; column < kLength; ++column)
+      tile[time * kLength + column] = row[column];
+}
+
 // Copies whole rows of `kLength` items, or of any length if that is 0.
 template <class Item, bool kGather, int kLength>
 void copy_rows(char *row, int64_t row_stride, int64_t stride, int64_t rows, int64_t length,
                Item *tile) {
+  if constexpr (kGather && kLength >= 2 && kLength <= 4 && sizeof(Item) <= 8) {
+    if (stride == 0 && row_stride == sizeof(Item))
+      return repeat_each<Item, kLength>(row, rows, tile);
+    if (row_stride == 0)
+      return repeat_row<Item, kLength>(row, stride, rows, tile);
+  }
   if constexpr (kLength == 0) {
     for (; rows > 0; --rows, row += row_stride, tile += length)
       copy_run<Item, kGather>(row, stride, length, tile);

@@ -90,6 +90,32 @@ def test_operands_that_repeat_over_short_rows(rng, threads):
         check(distances, random_array(rng, (2000, 1, d)), random_array(rng, (k, d)))
 
 
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i2", "u1"])
+def test_a_point_and_a_weight_beside_many_points(dtype, rng):
+    def offsets(points, point, weights):
+        return (points - point) * weights
+
+    for d in (2, 3, 4):
+        points, pairs = random_array(rng, (1001, d), dtype), random_array(rng, (d, 2), dtype)
+        check(offsets, points, pairs[::-1, 0], random_array(rng, (1001, 1), dtype))
+        check(offsets, points, points[:40, None], random_array(rng, (40, 1001, 1), dtype))
+
+
+@pytest.mark.parametrize("step", [1, 2, 3, -1])
+def test_both_parts_of_a_complex_number_move_together(step, rng):
+    def update(target, other, source, column):
+        target += np.roll(source, 3, -1) - column
+        other[...] = source
+
+    for shape in [(9, 65), (7, 3, 70)]:
+        memory = rng.normal(size=(4, *shape[:-1], 6 * shape[-1])).view(complex)
+
+        def views(m, shape=shape):
+            return [*(stepping(x, step, shape) for x in m[:3]), m[3, ..., :1]]
+
+        check_writes(update, memory, views)
+
+
 def test_ever_new_layouts_stop_compiling(rng):
     def function(a, b):
         return a - b

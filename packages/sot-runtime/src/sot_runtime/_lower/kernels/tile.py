@@ -75,6 +75,7 @@ class _StageWriter:
         self.read |= self.saved
         self.values: dict[int, str] = {}
         self.stored: dict[int, str] = {}  # each slot's vector, as it was in memory
+        self.splats: dict[int, str] = {}  # of the nodes that do not change along a row, likewise
         self.fields: dict[tuple[int, str], str] = {}
         self.rows: dict[int, str] = {}  # where each slot's current row starts
         self.columns = self.column = self.leaf_ends = ""
@@ -91,7 +92,7 @@ class _StageWriter:
         for index in self.inputs:
             if (node := self.nodes[index]).op == "scalar":
                 address = out.value(f"getelementptr i64, ptr %scalars, i64 {node.index}")
-                self.values[index] = self.splat(index, address)
+                self.splats[index] = self.vectors(index).splat(address)
         for slot in sorted({*self.read, *(slot for _, slot in self.stage.writes)}):
             self.rows[slot] = _field(out, slot, "data")
             names = ["wrap", "length"] * self.access(slot).rolled + ["saved"] * (slot in self.saved)
@@ -123,7 +124,7 @@ class _StageWriter:
         out = self.out
         for slot, index in self.read.items():
             if self.access(slot).step == 0:
-                self.values[index] = self.splat(index, self.rows[slot])
+                self.splats[index] = self.vectors(index).splat(self.rows[slot])
         last = out.value(f"sub i64 {self.columns}, {self.width}")
         writes = [(self.vectors(index), index, slot) for index, slot in self.stage.writes]
         writes = [each for each in writes if each[1] != self.summed]
@@ -188,10 +189,6 @@ class _StageWriter:
         out.start_block(done)
         return out.value(f"phi {vectors.type} [{total}, %{look}], [zeroinitializer, %{store}]")
 
-    def splat(self, index: int, pointer: str) -> str:
-        vectors = self.vectors(index)
-        return vectors.to_value(vectors.splat(pointer))
-
     def packed(self, start: str, vectors: Vectors) -> str:
         """The current vector's address, in a buffer whose rows lie side by side."""
         return vectors.at(vectors.at(start, self.done), self.column)
@@ -202,6 +199,8 @@ class _StageWriter:
         return vectors.item(self.rows[slot], self.column, self.access(slot).step)
 
     def value(self, index: int) -> str:
+        if index in self.splats:
+            return self.vectors(index).to_value(self.splats[index])
         if index not in self.values:
             slot, vectors = self.homes[index], self.vectors(index)
             address = self.address(slot, vectors)

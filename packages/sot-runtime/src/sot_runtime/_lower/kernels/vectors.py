@@ -13,21 +13,31 @@ _STREAM_ALIGNMENT = 16  # which is all that NumPy's arrays have
 
 
 class Vectors:
-    """Vectors of one dtype and width, as memory holds them: a bool is a byte."""
+    """Vectors of one dtype and width, as memory holds them.
+
+    A bool is a byte. An item of 16 bytes is two words, since LLVM would take a vector of `i128`
+    apart into scalar registers wherever it is shuffled or lives from one block to the next.
+    """
 
     def __init__(self, out: FunctionText, dtype: DType, width: int) -> None:
         self.out, self.width, self._is_bool = out, width, dtype.kind == "b"
         self.element = "i8" if self._is_bool else llvm_type(dtype)
-        self.type, self._mask = f"<{width} x {self.element}>", f"<{width} x i1>"
-        bits, self._bytes = 8 * dtype.itemsize, width * dtype.itemsize
-        self._suffix = f"v{width}{'i' if self.element[0] == 'i' else 'f'}{bits}.p0"
+        self._words, word = (2, "i64") if dtype.itemsize == 16 else (1, self.element)
+        self._lanes, self._bytes = width * self._words, width * dtype.itemsize
+        self.type, self._mask = f"<{self._lanes} x {word}>", f"<{self._lanes} x i1>"
+        bits = 8 * dtype.itemsize // self._words
+        self._suffix = f"v{self._lanes}{'i' if word[0] == 'i' else 'f'}{bits}.p0"
 
     def to_value(self, stored: str) -> str:
+        if self._words > 1:
+            return self.out.value(f"bitcast {self.type} {stored} to <{self.width} x i128>")
         if not self._is_bool:
             return stored
         return self.out.value(f"icmp ne {self.type} {stored}, zeroinitializer")
 
     def to_stored(self, value: str) -> str:
+        if self._words > 1:
+            return self.out.value(f"bitcast <{self.width} x i128> {value} to {self.type}")
         if not self._is_bool:
             return value
         return self.out.value(f"zext {self._mask} {value} to {self.type}")
@@ -40,10 +50,15 @@ class Vectors:
     def item(self, row: str, column: str, step: int) -> str:
         return self.at(row, column if step == 1 else self.out.value(f"mul i64 {column}, {step}"))
 
-    def _shuffle(self, first: str, second: str, lanes: Iterable[int | None]) -> str:
+    def _lanes_of(self, items: Iterable[int | None]) -> list[int | None]:
+        words = self._words
+        return [None if i is None else i * words + word for i in items for word in range(words)]
+
+    def _shuffle(self, first: str, second: str, items: Iterable[int | None]) -> str:
+        lanes = self._lanes_of(items)
         order = ", ".join(f"i32 {'poison' if lane is None else lane}" for lane in lanes)
         operands = f"{self.type} {first}, {self.type} {second}"
-        return self.out.value(f"shufflevector {operands}, <{self.width} x i32> <{order}>")
+        return self.out.value(f"shufflevector {operands}, <{self._lanes} x i32> <{order}>")
 
     def _reversed(self, vector: str) -> str:
         return self._shuffle(vector, "poison", reversed(range(self.width)))
@@ -57,6 +72,10 @@ class Vectors:
         return [min(start, span - self.width) for start in range(0, span, self.width)]
 
     def splat(self, pointer: str) -> str:
+        if self._words > 1:
+            pair = self.out.value(f"load <2 x i64>, ptr {pointer}, align 1")
+            order = f"<{self._lanes} x i32> <{', '.join(['i32 0, i32 1'] * self.width)}>"
+            return self.out.value(f"shufflevector <2 x i64> {pair}, <2 x i64> poison, {order}")
         item = self.out.value(f"load {self.element}, ptr {pointer}, align 1")
         first = self.out.value(f"insertelement {self.type} poison, {self.element} {item}, i64 0")
         return self._shuffle(first, "poison", [0] * self.width)
@@ -98,10 +117,9 @@ class Vectors:
         out.line(f"br label %{done}")
 
         out.start_block(split)
-        count = before_wrap if width == 64 else out.value(f"trunc i64 {before_wrap} to i{width}")
-        later = out.value(
-            f"bitcast i{width} {out.value(f'shl i{width} -1, {count}')} to {self._mask}"
-        )
+        bits, count = f"i{self._lanes}", out.value(f"mul i64 {before_wrap}, {self._words}")
+        count = count if bits == "i64" else out.value(f"trunc i64 {count} to {bits}")
+        later = out.value(f"bitcast {bits} {out.value(f'shl {bits} -1, {count}')} to {self._mask}")
         earlier = out.value(f"xor {self._mask} {later}, splat (i1 true)")
         name = f"{self.type} @llvm.masked.load.{self._suffix}"
         out.declare(f"declare {name}(ptr, i32, {self._mask}, {self.type})")
@@ -140,8 +158,8 @@ class Vectors:
         name = f"void @llvm.masked.store.{self._suffix}"
         out.declare(f"declare {name}({self.type}, ptr, i32, {self._mask})")
         for start in self._part_starts(step):
-            lanes = [None if item % step else item // step for item in range(start, start + width)]
-            mask = ", ".join(f"i1 {int(lane is not None)}" for lane in lanes)
-            spread, target = self._shuffle(vector, "poison", lanes), self.at(pointer, start)
+            items = [None if item % step else item // step for item in range(start, start + width)]
+            mask = ", ".join(f"i1 {int(lane is not None)}" for lane in self._lanes_of(items))
+            spread, target = self._shuffle(vector, "poison", items), self.at(pointer, start)
             arguments = f"{self.type} {spread}, ptr {target}, i32 1, {self._mask} <{mask}>"
             out.line(f"call {name}({arguments}) strictfp")
