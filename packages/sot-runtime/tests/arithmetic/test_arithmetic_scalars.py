@@ -29,6 +29,14 @@ def test_powers_round_as_the_c_library_does(count=20_000):
     agree(looped(text), (np.zeros((len(x), 5)), x))
 
 
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "i8", "u8"])
+def test_a_power_that_promotes_both_scalars_rounds_as_the_ufunc_does(dtype):
+    n, x = (np.arange(3000) % 19 + 1).astype(dtype), abs(sample(3000)) % 9
+    text = """n ** 1.5, n ** 0.5, n ** float(x), float(x) ** n, n ** np.float32(x),
+        np.float32(x) ** n, n ** x, x ** n, np.uint64(n) ** np.int8(n % 20), n ** -1.0"""
+    agree(looped(text, "n, x"), (np.zeros((3000, 10)), n, x))
+
+
 def test_hypot_rounds_as_python_does(count=20_000):
     x, y = (np.append(sample(count, seed=n), [0, 1e300, np.inf, np.nan, 1e-320]) for n in (0, 1))
     text = "math.hypot(x, y), math.hypot(x, 3, y), math.dist((x, 1), (2, y))"

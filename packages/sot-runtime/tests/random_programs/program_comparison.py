@@ -17,12 +17,14 @@ from two_back_ends import BackEnds
 import sot_runtime as sot
 from sot_runtime._execute import compiler
 from sot_runtime._lower.host.loops import threads
+from sot_runtime._translate.arrays.temporaries import REUSED_BYTES
 
 _PRELUDE = compile(
     Path(__file__).with_name("program_prelude.py").read_text(), "<random prelude>", "exec"
 )
 _CHOOSES_A_ZERO = re.compile(r"max|min|ptp|clip")
 _POWER_INTO_AN_ARRAY = re.compile(r"power\(.*out=|\*\*=")
+_SHORT_CUT_OF_POWER = re.compile(r" in (sqrt|square|reciprocal)$")
 _MOST_LINES_INTERPRETED = 500  # longer calls would take more time than all else together
 
 
@@ -55,15 +57,19 @@ class _LineCounter:
             sys.settrace(before)
 
 
-def _same_warnings(want, got):
+def _same_warnings(want, got, source):
     """One from a NumPy function that is written in Python may name the caller's line, and one from
-    a builtin that loops may name our version of it."""
+    a builtin that loops may name our version of it. One from `**` may name `power`."""
+
+    def says_the_same(theirs, ours):
+        renamed = _SHORT_CUT_OF_POWER.sub(" in power", theirs[1]) if "**" in source else theirs[1]
+        return ours[0] == theirs[0] and ours[1] in (theirs[1], renamed)
 
     def may_move(theirs, ours):
         return not theirs[2].startswith("<random") or ours[2].endswith("polyfills.py")
 
     return len(want) == len(got) and all(
-        ours == theirs or (ours[:2] == theirs[:2] and may_move(theirs, ours))
+        says_the_same(theirs, ours) and (ours[2:] == theirs[2:] or may_move(theirs, ours))
         for theirs, ours in zip(want, got, strict=True)
     )
 
@@ -83,12 +89,19 @@ def _agrees(key, want, got, source, interprets):
         if "byteswap" in source:  # which makes signalling NaNs
             want, got = ([w for w in each if "invalid value" not in w[1]] for each in (want, got))
         same_kinds = _kinds_of_warning(want) == _kinds_of_warning(got)
-        return same_kinds if interprets else _same_warnings(want, got)
+        return same_kinds if interprets else _same_warnings(want, got, source)
     if key.endswith(" base") and want == "hidden":
         return True
     if isinstance(want, Numbers) and isinstance(got, Numbers) and _CHOOSES_A_ZERO.search(source):
         return want == got or np.array_equal(want.array, got.array, equal_nan=True)
     return want == got
+
+
+def _may_be_a_reused_temporary(facts, path):
+    """NumPy then keeps the temporary's order, which tells only if that is not C's."""
+    values, strides = facts.get(f"{path} values"), facts.get(f"{path} strides") or []
+    is_large = isinstance(values, Numbers) and values.array.nbytes >= REUSED_BYTES
+    return is_large and facts[f"{path} base"] is False and strides != sorted(strides, reverse=True)
 
 
 def _difference(want, got, source, interprets):
@@ -98,7 +111,8 @@ def _difference(want, got, source, interprets):
     for key in want | got:
         if writes_junk and key.endswith(" values") and _POWER_INTO_AN_ARRAY.search(source):
             continue
-        if has_empty and key.startswith("result") and key.endswith(" strides"):
+        is_layout = key.startswith("result") and key.endswith(" strides")
+        if is_layout and (has_empty or _may_be_a_reused_temporary(want, key.rpartition(" ")[0])):
             continue
         if not _agrees(key, want.get(key), got.get(key), source, interprets):
             side = "interpreted" if interprets else "native"

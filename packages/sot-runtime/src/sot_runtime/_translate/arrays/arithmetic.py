@@ -190,6 +190,9 @@ def _power(t: Tracer, base: Value, exponent: Value, out: Traced | None) -> Value
     dtype = np.result_type(*(python_class(x)() if is_python(x) else x.dtype for x in types))
     if dtype.kind == "f" and may_report_underflow(t):  # generated code does not look for that
         return None
+    if dtype.kind == "f" and all(is_python(x) or x.dtype != dtype for x in types):
+        # Neither scalar's own class can hold the result, so NumPy hands both to the ufunc.
+        return elementwise.apply(t, np.power, base, exponent)
     if dtype == np.float64:  # NumPy's scalars call the C library's pow, as Python's floats do
         result = compute(t, "pow", convert(t, base, float), convert(t, exponent, float))
         return with_tag(t, result, TRUE)
