@@ -156,3 +156,20 @@ def test_a_list_that_is_empty_on_one_path_is_typed_by_the_others():
 
     assert picked(np.arange(40, dtype=np.int32), 7).tolist() == [0, 1, 2, 3]
     assert sot.stats(picked).compiles == 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, n: (x * 1j) ** (n / 4),
+        lambda x, n: x[0, ...] ** (n / 4),
+        lambda x, n: np.linalg.norm(x, n / 4),
+        lambda x, n: x[::n] + 1,
+    ],
+)
+def test_a_number_that_is_worth_knowing_does_not_use_up_the_versions(function):
+    compiled, x = sot.jit(function, fullgraph=True), np.linspace(0.5, 2, 100)
+    for n in range(1, 2 * MAX_VERSIONS):
+        assert np.array_equal(compiled(x, n), function(x, n))
+    assert 1 <= sot.stats(compiled).compiles <= 10
+    assert not sot.stats(compiled).fallbacks

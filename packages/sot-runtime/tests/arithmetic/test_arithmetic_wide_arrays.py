@@ -100,3 +100,8 @@ def test_every_float16_converts():
     text = "h.astype('f4'), h.astype(complex), h * s, h + k, s.astype(np.float16), h.astype(bool)"
     singles, small = sample(2**16, "f4") ** 5, sample(2**16, "i1")
     agree(formula(text, "h, s, k"), (halves, singles, small))
+
+
+def test_a_warning_names_the_comparison_that_python_mirrors():
+    text = "1j < a, 2.0 >= a * 1j, np.float64(2) <= a * 1j, a > 1j"
+    agree(formula(text), (np.append(sample(40), np.nan),), may_exit=True)

@@ -77,7 +77,7 @@ def _norm(
     t: Tracer, /, x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FALSE
 ) -> Value:
     order, keeps, array = (
-        given(t.specialise(ord)).value,
+        given(t.specialise_while_few(ord)).value,
         option(keepdims, True, False),
         as_array(t, x),
     )

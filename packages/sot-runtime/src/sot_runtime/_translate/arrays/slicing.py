@@ -65,7 +65,7 @@ def _slice_parts(t: Tracer, index: Composite) -> tuple[Value, Value, int] | None
     start, stop, step = map(t.read, index.parts)
     bounds = [bound if is_none(bound) else as_index(t, bound) for bound in (start, stop)]
     stride = Const(1) if is_none(step) else as_index(t, step)
-    known = None if stride is None else t.specialise(stride)
+    known = None if stride is None else t.specialise_while_few(stride)
     if (
         bounds[0] is None
         or bounds[1] is None

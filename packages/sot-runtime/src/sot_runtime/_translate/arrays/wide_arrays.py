@@ -48,6 +48,11 @@ def _number_class(value: Value) -> type | None:
     return cls if isinstance(value, Const | Opaque | Composite) and cls in _SCALAR_DTYPES else None
 
 
+def _is_pythons(value: Value) -> bool:
+    type_ = scalar_type(value)
+    return is_python(type_) if type_ else _number_class(value) is complex
+
+
 def _opened(t: Tracer, value: Value) -> Value:
     kind = expected_wide(t, value)
     return t.untag(value) if kind is None else opened(t, value, kind)
@@ -174,13 +179,16 @@ def _operator(name: str, in_place: bool, t: Tracer, /, *operands: Value) -> Valu
         return None
     if name == "pow" and kind is not None and (type_ := scalar_type(operands[1])):
         # NumPy has short cuts for a few exponents, which round differently.
-        known = t.specialise(operands[1]) if is_python(type_) else operands[1]
+        known = t.specialise_while_few(operands[1]) if is_python(type_) else operands[1]
         if known is None or (isinstance(known, Traced) and known.tag):
             return None
         if arithmetic.power_is_in_doubt(known):
             return None
         if shortcut := arithmetic.power_shortcut(known):
             function, operands = shortcut, (first,)
+    if name in numbers.MIRRORED and _is_pythons(t.untag(first)):
+        # Python hands the comparison to the array, and a warning names what the array is asked.
+        function, operands = arithmetic.UFUNCS[numbers.MIRRORED[name]], operands[::-1]
     if name == "mul" and is_none(out) and _is_reused(t, *operands):
         return _apply(function, t, *operands, reuses=operands[1])
     return _apply(function, t, *operands, out=out)

@@ -96,7 +96,7 @@ def _operator(name: str, in_place: bool, t: Tracer, /, *operands: Value) -> Valu
         base, exponent = expected_cell(t, first) or elementwise.type_of(first), operands[1]
         if not base or base.kind is not ValueKind.ARRAY or base.dtype.kind != "f":
             return None
-        exponent = (scalar_type(exponent) and t.specialise(exponent)) or exponent
+        exponent = (scalar_type(exponent) and t.specialise_while_few(exponent)) or exponent
         if arithmetic.power_is_in_doubt(element_of(t, exponent)):
             return None
         if shortcut := arithmetic.power_shortcut(exponent):

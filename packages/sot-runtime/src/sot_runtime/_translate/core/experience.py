@@ -48,6 +48,11 @@ class Experience:
         """Record `size`, and tell whether `place` has ever had another."""
         return len(set(self.note(place, size).values())) > 1
 
+    def count_values(self, place: Hashable) -> int:
+        """How many that earlier translations noted are distinct."""
+        history = self._history.get(place, {})
+        return len({size for number, size in history.items() if number != self.translations})
+
     def learn(self, call: Hashable, result: object) -> None:
         self.results[call] = either(self.results.get(call), kind_of(result))
         if self._of_shards is not None:

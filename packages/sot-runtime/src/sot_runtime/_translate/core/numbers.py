@@ -17,6 +17,7 @@ from .values import INT, Const, Traced, Value, is_python, python_class, scalar_t
 
 _FOLDS: dict[str, Callable[..., Any]] = {"min": min, "max": max}
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _MAX_SYMBOLS = 6  # a longer expression proves little, and slows all that is built on it
 
 

@@ -52,6 +52,7 @@ _NEEDS_SNAPSHOT = Effect.EXITS | Effect.ALLOCATES | Effect.WARNS
 _TOUCHES_MEMORY = Effect.READS | Effect.WRITES | Effect.ALLOCATES | Effect.OPAQUE
 _FUSED = (OpCategory.ELEMENTWISE, OpCategory.REDUCTION)
 _HAS_IDENTITY = (ValueKind.ARRAY, ValueKind.OBJECT)
+_MOST_SPECIALISED = 8
 _PACKERS: dict[Any, str] = {pack_tuple: "tuple", pack_list: "list"}
 
 
@@ -328,6 +329,17 @@ class Tracer:
         if (scalar or text) and (symbol := value.symbol) in self.inputs.sources:  # type: ignore[attr-defined]
             return Const(self.inputs.require_value(symbol))
         return None
+
+    def specialise_while_few(self, number: Value) -> Const | None:
+        """As `specialise`, until the instruction has met many values, which cost a version each."""
+        if isinstance(number := self.read(number), Const):
+            return number
+        place = self.origin("specialised")
+        if self.experience.count_values(place) >= _MOST_SPECIALISED:
+            return None
+        if known := self.specialise(number):
+            self.experience.note(place, hash(known.value))
+        return known
 
     def origin(self, *details: Hashable) -> Hashable:
         """Names the current instruction in every translation."""

@@ -37,7 +37,6 @@ from . import containers, polyfills
 from .calls import call, call_method, class_attribute, polyfill, user_hook
 from .truth_rules import truth
 
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _UNARY = ("neg", "pos", "abs", "invert")
 
 
@@ -75,7 +74,11 @@ def _on_sequences(t: Tracer, name: str, a: Value, b: Value) -> Value | None:
 def _is_instance(t: Tracer, value: Value, name: str) -> bool:
     """Whether the class of `value` may define the operator `name` in Python."""
     if is_tuple(value):
-        forms = (name, _MIRRORED[name]) if name in _MIRRORED else (name, f"r{name}", f"i{name}")
+        forms = (
+            (name, numbers.MIRRORED[name])
+            if name in numbers.MIRRORED
+            else (name, f"r{name}", f"i{name}")
+        )
         return any(user_hook(t, value, f"__{form}__") for form in forms)
     return isinstance(value, Ref) and t.record(value).cls not in (list, dict, tuple, Cursor)
 
@@ -85,13 +88,13 @@ def _on_instances(t: Tracer, name: str, in_place: bool, a: Value, b: Value) -> R
     classes = t.class_of(a), t.class_of(b)
     if any(issubclass(cls, np.ndarray | np.generic) for cls in classes[:1]):
         return None
-    reflected = f"__{_MIRRORED.get(name, 'r' + name)}__"
+    reflected = f"__{numbers.MIRRORED.get(name, 'r' + name)}__"
     attempts = [(f"__{name}__", classes[0], a, b), (reflected, classes[1], b, a)]
-    if classes[0] is classes[1] and name not in _MIRRORED:
+    if classes[0] is classes[1] and name not in numbers.MIRRORED:
         attempts.pop()
     elif classes[0] is not classes[1] and issubclass(classes[1], classes[0]):
         overrides = class_entry(classes[1], reflected) is not class_entry(classes[0], reflected)
-        attempts = attempts[::-1] if overrides or name in _MIRRORED else attempts
+        attempts = attempts[::-1] if overrides or name in numbers.MIRRORED else attempts
     if in_place:
         attempts.insert(0, (f"__i{name}__", classes[0], a, b))
 
