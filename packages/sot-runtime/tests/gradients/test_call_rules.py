@@ -193,7 +193,7 @@ def _shifted(value, steps, distance):
         return value
     moved = value + distance * next(steps).reshape(np.shape(value))
     return (
-        np.array(moved, order="F" if np.isfortran(value) else "C")
+        np.array(moved, order="F" if value.flags.fnc else "C")
         if isinstance(value, np.ndarray)
         else moved
     )

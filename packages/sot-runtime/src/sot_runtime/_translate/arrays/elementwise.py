@@ -38,6 +38,7 @@ _PLAIN_ON_WIDE = (np.add, np.subtract)  # the others on complex numbers need `wi
 _COMPLEX = (complex, np.complex64)
 _MAX_LOOP_INPUTS = 3
 _MAX_MULTIPLIED_POWER = 64
+_WHERE_MAKES_ARRAYS = np.lib.NumpyVersion(np.__version__) < "2.5.0"  # of Python's numbers
 
 
 @cache
@@ -304,5 +305,6 @@ def where(t: Tracer, condition: Value, a: Value, b: Value) -> Traced | None:
         return None
     if (dtype := common_dtype(operands[1:])) is None:
         return None
-    operands[1:] = [by_way_of_array(t, value, dtype) for value in operands[1:]]
+    if _WHERE_MAKES_ARRAYS:
+        operands[1:] = [by_way_of_array(t, value, dtype) for value in operands[1:]]
     return combine(t, "where", operands, (np.dtype(bool), dtype, dtype))
