@@ -205,6 +205,7 @@ def x86_levels(session: nox.Session) -> None:
     # QEMU 7.2's AVX2 is no use here: NumPy's own argsort goes wrong on it.
     python = "qemu-x86_64", "-cpu", "Nehalem", str(Path(session.bin, "python"))
     tests = "-m", "not slow", *ROUTINES, *session.posargs
+    session.env["OPENBLAS_CORETYPE"] = "Nehalem"  # an inherited choice may need newer instructions
     session.run(*python, "-m", "pytest", *tests, external=True)
 
 
