@@ -287,6 +287,24 @@ void TileRunner::run_range(int64_t begin, int64_t end) {
   }
 }
 
+// Whether NumPy would walk the call's own operands as one row, in which some run backwards. Other
+// operands of the kernel may have kept the space from becoming that row.
+bool TileRunner::numpy_reads_backwards(const LoopCall &call) const {
+  const int last = space_.ndim - 1;
+  bool backwards = false;
+  for (size_t i = 0; i + 1 < call.arguments.size(); ++i) {
+    const int slot = call.arguments[i];
+    if (slot < 0 || slot >= plan_.n_loads || launch_.operands[slot].rolled)
+      continue;
+    const int64_t *strides = launch_.operands[slot].strides;
+    for (int axis = 0; axis < last; ++axis)
+      if (strides[axis] != strides[axis + 1] * space_.shape[axis + 1])
+        return false;
+    backwards |= strides[last] < 0;
+  }
+  return backwards;
+}
+
 void TileRunner::call_loop(int64_t index) {
   const LoopCall &call = plan_.calls[index];
   const size_t output = call.arguments.size() - 1;
@@ -319,6 +337,13 @@ void TileRunner::call_loop(int64_t index) {
     return launch_.refuse();
 
   flagged_ |= take_flags(plan_.watched) != 0; // some loops clear the flags
+  char *const results = arguments[output];
+  if (!numpy_reads_in_place && numpy_reads_backwards(call)) {
+    for (size_t i = 0; i <= output; ++i) {
+      arguments[i] += (count_ - 1) * steps[i];
+      steps[i] = -steps[i];
+    }
+  }
   call.loop(arguments, count_, steps);
   if (plan_.foreign && PyErr_Occurred()) {
     PyErr_Clear();
@@ -328,8 +353,8 @@ void TileRunner::call_loop(int64_t index) {
   flagged_ |= (raised & ~seen_flags_[index]) != 0;
   seen_flags_[index] |= raised;
   if (count_ < plan_.width) // the extra lanes repeat the first, and so raise no new flag
-    fill_items(arguments[output] + count_ * steps[output], arguments[output],
-               static_cast<int>(steps[output]), plan_.width - count_);
+    fill_items(results + count_ * std::abs(steps[output]), results,
+               static_cast<int>(std::abs(steps[output])), plan_.width - count_);
 }
 
 void sot_tile_call(TileRunner *runner, int64_t index) { runner->call_loop(index); }

@@ -66,6 +66,7 @@ private:
   void run_bands(int64_t row, int64_t end);
   void run_box(const Box &box);
   void run_short_row();
+  bool numpy_reads_backwards(const LoopCall &call) const;
   void keep_witnesses();
 
   Launch &launch_;

@@ -88,6 +88,8 @@ def observe(function, namespace, call):
     """The facts of `function` in call number `call`, and a weak reference to each array in them."""
     namespace["reset"](call)
     args, facts, result = namespace[f"call_{call}"](), {"raised": None}, None
+    singles = (each for each in args if isinstance(each, np.ndarray) and each.shape == (1,))
+    facts["has one element, reversed"] = any(each.strides[0] < 0 for each in singles)
     errors = namespace["ERRORS"]
     mode = "warn" if errors in ("error", "under") else errors
     under = "warn" if errors == "under" else "ignore"

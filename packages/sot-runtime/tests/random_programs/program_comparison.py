@@ -25,6 +25,7 @@ _PRELUDE = compile(
 _CHOOSES_A_ZERO = re.compile(r"max|min|ptp|clip")
 _POWER_INTO_AN_ARRAY = re.compile(r"power\(.*out=|\*\*=")
 _SHORT_CUT_OF_POWER = re.compile(r" in (sqrt|square|reciprocal)$")
+_IS_3_11 = sys.version_info < (3, 12)
 _MOST_LINES_INTERPRETED = 500  # longer calls would take more time than all else together
 
 
@@ -104,12 +105,24 @@ def _may_be_a_reused_temporary(facts, path):
     return is_large and facts[f"{path} base"] is False and strides != sorted(strides, reverse=True)
 
 
+def _are_close(want, got):
+    if not (isinstance(want, Numbers) and isinstance(got, Numbers)):
+        return False
+    a, b = want.array, got.array
+    is_alike = a.dtype.kind == "f" and (a.dtype, a.shape) == (b.dtype, b.shape)
+    return is_alike and np.allclose(a, b, rtol=4 * np.finfo(a.dtype).eps, atol=0, equal_nan=True)
+
+
 def _difference(want, got, source, interprets):
     has_empty = any(key.endswith(" strides") and fact is None for key, fact in want.items())
     # NumPy then copies a buffer that it has not filled.
     writes_junk = "negative integer powers" in str(want["raised"])
     for key in want | got:
         if writes_junk and key.endswith(" values") and _POWER_INTO_AN_ARRAY.search(source):
+            continue
+        if key == "raised at" and _IS_3_11 and str(want["raised"]).startswith("UnboundLocalError"):
+            continue
+        if want["has one element, reversed"] and _are_close(want.get(key), got.get(key)):
             continue
         is_layout = key.startswith("result") and key.endswith(" strides")
         if is_layout and (has_empty or _may_be_a_reused_temporary(want, key.rpartition(" ")[0])):

@@ -147,6 +147,21 @@ CASES = {
         "a[np.arange(20) + 1] = b * 1e300",
         {"a": "array(20, 'f4')", "b": "array(20)"},
     ),
+    "a reversed grid rounds as in NumPy, whatever it is fused with": (
+        """
+        u.T[:, ::-1][...] = np.abs(z[::-1, ::-1])
+        return np.exp(w[::-1, ::-1]) + u[:, ::-1]
+        """,
+        {"u": "array((30, 30))", "w": "array((30, 30))", "z": "array((30, 30), 'c16')"},
+    ),
+    "a dict that grows in a graph break stops its loop": (
+        """
+        table = {"a": 1, "b": 2}
+        for key, value in table.items():
+            table.update(dict(enumerate(range(n))))
+        """,
+        {"n": "3"},
+    ),
 }
 
 

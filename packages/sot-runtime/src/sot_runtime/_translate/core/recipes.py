@@ -25,7 +25,7 @@ from sot_runtime._native import _frames
 from sot_sir import SourceFrame, Symbol
 
 from .complex_values import COMPLEX_CLASSES, pack_complex
-from .suspensions import Paused, fill_generator, make_iterator, new_generator
+from .suspensions import OVER_DICTS, Paused, fill_generator, make_iterator, new_generator
 from .values import (
     NULL,
     Composite,
@@ -146,6 +146,8 @@ class Recipe:
         if not isinstance(value, Ref) or value in self.built:
             return False
         record = self._record_of(value)
+        if record.cls is Cursor and record.static in OVER_DICTS:
+            return False  # only the real iterator can tell if the dict is resized meanwhile
         return record.cls in (Cursor, GeneratorType) and record.symbol is None
 
     def add_paused(self, value: Value) -> int:

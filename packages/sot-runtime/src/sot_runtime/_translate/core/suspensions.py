@@ -11,6 +11,7 @@ from typing import Any
 from sot_runtime._decode import Code
 from sot_runtime._native import _frames
 
+OVER_DICTS = ("keys", "values", "items")  # variants of a cursor
 RUNNING, FINISHED = -1, -2
 
 
@@ -87,7 +88,7 @@ def make_iterator(variant: str, parts: tuple[Any, ...]) -> Any:
         return zip(*parts, strict=False)
     source, position = parts
     iterator: Iterator[Any]
-    if variant in ("keys", "values", "items"):
+    if variant in OVER_DICTS:
         iterator = iter(getattr(source, variant)())
         next(itertools.islice(iterator, position, position), None)
     else:
