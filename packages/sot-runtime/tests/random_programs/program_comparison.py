@@ -80,9 +80,10 @@ def _kinds_of_warning(warned):
     return {(category, text.partition(" encountered")[0]) for category, text, *_ in warned}
 
 
-def _without_new_casts(warned, wanted):
-    kinds = _kinds_of_warning(wanted)
-    return [w for w in warned if not w[1].endswith(" in cast") or _kinds_of_warning([w]) <= kinds]
+def _without_warnings_of_steps(warned, wanted):
+    """Those of a cast or a product, which may be a step of a function that does not warn."""
+    kinds, steps = _kinds_of_warning(wanted), (" in cast", " in matmul")
+    return [w for w in warned if not w[1].endswith(steps) or _kinds_of_warning([w]) <= kinds]
 
 
 def _agrees(key, want, got, source, interprets):
@@ -170,8 +171,8 @@ def compare(source):
                 # Native code also leaves where only NumPy knows the warnings or the rounding.
                 if not has_left or sot.stats(compiled).side_exits > before:
                     interpreted += back_ends.interpreted > runs
-                    if has_left:  # perhaps sooner, at a cast that the interpreter warns of
-                        got["warned"] = _without_new_casts(got["warned"], want["warned"])
+                    if has_left:  # perhaps sooner, at a step that the interpreter warns of
+                        got["warned"] = _without_warnings_of_steps(got["warned"], want["warned"])
                     difference = _difference(want, got, source, True)
             if difference:
                 difference = f"call {call}, {difference}"
