@@ -172,7 +172,7 @@ char *allocate_buffer(size_t bytes, bool zeroed) {
                    : zeroed ? nullptr
                             : huge_pool.take(size_class);
   if (!header) {
-    if (is_huge)
+    if (capacity >= kHugePageThreshold)
       huge_pool.empty(); // so that it does not raise the peak
     return allocate_fresh(bytes, capacity, size_class, zeroed);
   }

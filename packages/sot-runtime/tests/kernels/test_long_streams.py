@@ -67,3 +67,11 @@ def test_a_huge_result_is_kept_until_one_of_another_size_is_wanted():
     del again
     zeros = sot.jit(lambda size: np.zeros(size, np.uint8), fullgraph=True)(size)
     assert _machine.huge_pooled_bytes() == 0 and not zeros.any()
+
+
+def test_an_idle_huge_buffer_goes_before_large_ones_add_to_the_peak():
+    filled = sot.jit(lambda size: np.full(size, 1, np.uint8), fullgraph=True)
+    filled(_machine.POOL_LIMIT // 2 + 1)
+    assert _machine.huge_pooled_bytes() > 0
+    held = [filled(_machine.POOL_LIMIT // 2) for _ in range(3)]  # more than can have been idle
+    assert _machine.huge_pooled_bytes() == 0 and all(each.all() for each in held)
