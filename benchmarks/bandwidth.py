@@ -84,7 +84,7 @@ def measure(kernel, arrays, pool, cores):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    text = "of each array; by default, one that the pool keeps and one too large for it"
+    text = "of each array; by default, one for the usual pool and one that counts as huge"
     parser.add_argument("--mib", type=positive(int), nargs="+", default=[100, 400], help=text)
     rows, cores = [], len(os.sched_getaffinity(0))
     with ThreadPoolExecutor(cores) as pool:
